@@ -1,0 +1,1 @@
+"""Choosing anchors, and finding the ones near a descriptor."""

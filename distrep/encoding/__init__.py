@@ -1,0 +1,1 @@
+"""From an item's descriptors to its code."""

@@ -1,0 +1,1 @@
+"""Local descriptors: pixels in, arrays out."""

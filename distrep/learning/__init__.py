@@ -1,0 +1,1 @@
+"""The classifiers: arrays in, arrays out."""

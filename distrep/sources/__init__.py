@@ -1,0 +1,1 @@
+"""Finding items in folders, manifests and annotations, and decoding their files."""
