@@ -1,0 +1,269 @@
+"""Dense SIFT at several scales (Lowe 2004; Bosch, Zisserman and Munoz 2007).
+
+For each bin size the picture is smoothed, and each pixel's gradient is shared between the two
+nearest of 8 orientations. A triangular filter, as wide as two bins, gathers those votes around the
+centres of a descriptor's 4 x 4 bins. The filter is separable, and is evaluated only on the rows and
+columns where some bin has its centre, so neighbouring descriptors share all their sums.
+
+A descriptor is scaled to unit length, clipped at 0.2, scaled to unit sum and square-rooted
+(Arandjelovic and Zisserman 2012), so that Euclidean distance is the Hellinger distance.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from distrep.errors import InputError
+from distrep.features.described import Described
+from distrep.jit import kernel
+
+BINS = 4
+ORIENTATIONS = 8
+DIMENSIONS = BINS * BINS * ORIENTATIONS
+
+_BINS_PER_SIGMA = 6.0
+_CLIP = 0.2
+_BYTE_SCALE = 512.0
+# Rows are filtered as red, green and blue, then turned into these opponent channels.
+_OPPONENTS = np.array([[1, 1, 1], [1, -1, 0], [1, 1, -2]], np.float32) / [[3], [2], [4]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class DenseSift:
+    """SIFT descriptors on a regular grid.
+
+    Parameters
+    ----------
+    step : int
+        Pixels between neighbouring descriptors.
+    bin_sizes : sequence of int
+        One scale each: a descriptor covers four bins a side.
+    min_contrast : float
+        A patch whose mean gradient is below this many grey levels a pixel is flat. Normalising
+        it would only amplify noise, so its descriptor is all zeros.
+    colour : bool
+        Describe the three opponent channels of an RGB picture (van de Sande et al. 2010).
+
+    Examples
+    --------
+    >>> gray = np.random.default_rng(0).integers(0, 256, (32, 48), dtype=np.uint8)
+    >>> described = DenseSift(step=8, bin_sizes=(4,))(gray)
+    >>> described.values.shape, described.positions[0].tolist()
+    ((15, 128), [8.0, 8.0])
+    """
+
+    step: int = 8
+    bin_sizes: Sequence[int] = (4, 6, 8)
+    min_contrast: float = 0.1
+    colour: bool = False
+
+    def __post_init__(self) -> None:
+        if self.step < 1 or min(self.bin_sizes, default=0) < 1:
+            raise InputError("DenseSift needs a step and one or more bin sizes, each at least 1")
+
+    def __call__(self, picture: np.ndarray) -> Described:
+        """Describe a picture: (height, width), or (height, width, 3) with `colour`.
+
+        Pixels are `uint8`, `uint16`, or floats that run to 1 or to 255. The values are `uint8`,
+        128 a channel, scale by scale and row by row. A picture smaller than a descriptor has none.
+        """
+        channels = self._channels(np.asarray(picture))
+        scales = [self._at_scale(channels, size) for size in self.bin_sizes]
+        return Described(*map(np.concatenate, zip(*scales, strict=True)))
+
+    def _channels(self, picture: np.ndarray) -> np.ndarray:
+        if picture.ndim < 2 or picture.shape[2:] != ((3,) if self.colour else ()):
+            wanted = "(height, width, 3)" if self.colour else "(height, width)"
+            raise InputError(f"DenseSift needs an array of shape {wanted}, not {picture.shape}")
+        levels = picture.astype(np.float32, order="C")
+        if picture.dtype == np.uint16:
+            levels /= 257
+        elif picture.dtype.kind in "fb":
+            if not np.isfinite(levels).all():
+                raise InputError("the picture holds NaN or infinity")
+            if levels.max(initial=0) <= 1:
+                levels *= 255
+        if self.colour:
+            return np.einsum("oc,yxc->oyx", _OPPONENTS.astype(np.float32), levels, order="C")
+        return levels[np.newaxis]
+
+    def _at_scale(self, channels: np.ndarray, size: int) -> Described:
+        tops, lefts = (_corners(side, size, self.step) for side in channels.shape[1:])
+        values = np.empty((len(tops) * len(lefts), len(channels), DIMENSIONS), np.uint8)
+        if len(values):
+            rows, row_of_bin = _bin_starts(tops, size)
+            columns, column_of_bin = _bin_starts(lefts, size)
+            # The triangle's weights sum to `size` along each axis.
+            flat_sum = self.min_contrast * (BINS * size) ** 2
+            for number, channel in enumerate(channels):
+                smooth = _smooth(channel, gaussian_taps(size / _BINS_PER_SIGMA))
+                histograms = _bin_histograms(smooth, rows, columns, size)
+                _assemble(histograms, row_of_bin, column_of_bin, flat_sum, values, number)
+        positions = np.empty((len(tops), len(lefts), 2), np.float32)
+        positions[..., 0] = lefts + BINS * size / 2
+        positions[..., 1] = tops[:, np.newaxis] + BINS * size / 2
+        return Described(values.reshape(-1, len(channels) * DIMENSIONS), positions.reshape(-1, 2))
+
+
+def gaussian_taps(sigma: float) -> np.ndarray:
+    """A Gaussian filter of unit sum, cut off at three standard deviations."""
+    reach = int(3 * sigma + 0.5)
+    taps = np.exp(-0.5 * (np.arange(-reach, reach + 1) / sigma) ** 2)
+    return (taps / taps.sum()).astype(np.float32)
+
+
+def _corners(side: int, size: int, step: int) -> np.ndarray:
+    """Each descriptor's first pixel along one axis, with equal margins at both ends."""
+    room = side - BINS * size
+    return np.arange(room % step // 2, room + 1, step)
+
+
+def _bin_starts(corners: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct first pixels of bins along one axis, and which of them each descriptor uses."""
+    starts = corners[:, np.newaxis] + size * np.arange(BINS)
+    distinct = np.unique(starts)
+    return distinct, np.searchsorted(distinct, starts)
+
+
+@kernel
+def _smooth(picture: np.ndarray, taps: np.ndarray) -> np.ndarray:
+    """Filter both axes, repeating the edge. The result has a border of one pixel for gradients."""
+    height, width = picture.shape
+    reach = len(taps) // 2 + 1
+    smooth = np.zeros((height + 2, width + 2), np.float32)
+    line = np.empty(width + 2 * reach, np.float32)
+    for y in range(height + 2):
+        line[:] = 0
+        inside = line[reach:]
+        for tap in range(len(taps)):
+            _add_scaled(inside, taps[tap], picture[min(max(y + tap - reach, 0), height - 1)], width)
+        line[:reach] = inside[0]
+        inside[width:] = inside[width - 1]
+        for tap in range(len(taps)):
+            _add_scaled(smooth[y], taps[tap], line[tap:], width + 2)
+    return smooth
+
+
+@kernel
+def _add_scaled(total: np.ndarray, weight: np.float32, term: np.ndarray, count: int) -> None:
+    for i in range(count):
+        total[i] += weight * term[i]
+
+
+@kernel
+def _bin_histograms(
+    smooth: np.ndarray, rows: np.ndarray, columns: np.ndarray, size: int
+) -> np.ndarray:
+    """Orientation histograms of the bins that start at `rows` x `columns`."""
+    height, width = smooth.shape[0] - 2, smooth.shape[1] - 2
+    before = size // 2
+    triangle = np.empty(size + 2 * before, np.float32)
+    for tap in range(len(triangle)):
+        triangle[tap] = 1 - abs(tap - before - (size - 1) / 2) / size
+
+    histograms = np.empty((len(rows), len(columns), ORIENTATIONS), np.float32)
+    # Only the last few rows of votes are kept, so that they stay in the cache.
+    recent = np.empty((len(triangle), ORIENTATIONS * width), np.float32)
+    summed = np.empty(ORIENTATIONS * width, np.float32)
+    by_pixel = np.zeros((width + 2 * before) * ORIENTATIONS, np.float32)
+    voted = 0
+    for row in range(len(rows)):
+        top = rows[row] - before
+        summed[:] = 0
+        for y in range(max(top, 0), min(top + len(triangle), height)):
+            votes = recent[y % len(recent)]
+            if y >= voted:
+                _vote(smooth[y], smooth[y + 1], smooth[y + 2], votes)
+                voted = y + 1
+            _add_scaled(summed, triangle[y - top], votes, len(summed))
+        _interleave(summed, by_pixel[before * ORIENTATIONS :])
+        for column in range(len(columns)):
+            _gather(by_pixel[columns[column] * ORIENTATIONS :], triangle, histograms[row, column])
+    return histograms
+
+
+@kernel
+def _vote(above: np.ndarray, line: np.ndarray, below: np.ndarray, votes: np.ndarray) -> None:
+    """One row's gradient magnitudes, shared out between orientations: (orientations x width)."""
+    width = len(line) - 2
+    magnitudes = np.empty(width, np.float32)
+    angles = np.empty(width, np.float32)
+    for x in range(width):
+        dx, dy = line[x + 2] - line[x], below[x + 1] - above[x + 1]
+        magnitudes[x] = np.float32(0.5) * np.sqrt(dx * dx + dy * dy)
+        angles[x] = _eighths_of_a_turn(dx, dy)
+    for orientation in range(ORIENTATIONS):
+        plane = votes[orientation * width :]
+        for x in range(width):
+            apart = abs(angles[x] - np.float32(orientation))
+            apart = min(apart, np.float32(ORIENTATIONS) - apart)
+            plane[x] = magnitudes[x] * max(np.float32(1) - apart, np.float32(0))
+
+
+@kernel
+def _eighths_of_a_turn(dx: np.float32, dy: np.float32) -> np.float32:
+    """The gradient's angle in [0, 8], to a thousandth. Unlike `arctan2`, this vectorises."""
+    f = np.float32
+    slope = min(abs(dx), abs(dy)) / max(max(abs(dx), abs(dy)), f(1e-20))
+    angle = slope * (f(1.26731) + slope * slope * (f(-0.36757) + slope * slope * f(0.10102)))
+    angle = f(2) - angle if abs(dy) > abs(dx) else angle
+    angle = f(4) - angle if dx < 0 else angle
+    return f(8) - angle if dy < 0 else angle
+
+
+@kernel
+def _interleave(planes: np.ndarray, by_pixel: np.ndarray) -> None:
+    width = len(planes) // ORIENTATIONS
+    for x in range(width):
+        for orientation in range(ORIENTATIONS):
+            by_pixel[x * ORIENTATIONS + orientation] = planes[orientation * width + x]
+
+
+@kernel
+def _gather(by_pixel: np.ndarray, triangle: np.ndarray, histogram: np.ndarray) -> None:
+    for orientation in range(ORIENTATIONS):
+        histogram[orientation] = 0
+    for tap in range(len(triangle)):
+        for orientation in range(ORIENTATIONS):
+            histogram[orientation] += triangle[tap] * by_pixel[tap * ORIENTATIONS + orientation]
+
+
+@kernel
+def _assemble(
+    histograms: np.ndarray,
+    row_of_bin: np.ndarray,
+    column_of_bin: np.ndarray,
+    flat_sum: float,
+    values: np.ndarray,
+    channel: int,
+) -> None:
+    """Join 4 x 4 histograms into each descriptor, and normalise it into bytes."""
+    joined = np.empty(DIMENSIONS, np.float32)
+    for row in range(len(row_of_bin)):
+        for column in range(len(column_of_bin)):
+            for y in range(BINS):
+                for x in range(BINS):
+                    histogram = histograms[row_of_bin[row, y], column_of_bin[column, x]]
+                    for orientation in range(ORIENTATIONS):
+                        joined[(y * BINS + x) * ORIENTATIONS + orientation] = histogram[orientation]
+            _normalise(joined, flat_sum, values[row * len(column_of_bin) + column, channel])
+
+
+@kernel
+def _normalise(joined: np.ndarray, flat_sum: float, descriptor: np.ndarray) -> None:
+    total = squares = np.float32(0)
+    for i in range(DIMENSIONS):
+        total += joined[i]
+        squares += joined[i] * joined[i]
+    if total <= flat_sum:
+        descriptor[:] = 0
+        return
+    ceiling = np.float32(_CLIP) * np.sqrt(squares)
+    total = np.float32(0)
+    for i in range(DIMENSIONS):
+        total += min(joined[i], ceiling)
+    scale = np.float32(_BYTE_SCALE**2) / total
+    for i in range(DIMENSIONS):
+        level = np.sqrt(min(joined[i], ceiling) * scale) + np.float32(0.5)
+        descriptor[i] = np.int32(min(level, np.float32(255)))
