@@ -1,0 +1,116 @@
+"""From whatever a user names as a source to its list of items."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from distrep.errors import InputError, UnreadableError
+from distrep.sources.files import (
+    absolute_url,
+    extension_of,
+    file_system,
+    is_url,
+    kind_of,
+    plain_reasons,
+    without_secrets,
+)
+from distrep.sources.folders import read_folder
+from distrep.sources.items import Item
+from distrep.sources.manifest import items_from_table
+from distrep.sources.naming import composed
+from distrep.sources.stipdet import is_stipdet
+from distrep.sources.table import table_from_csv, table_from_python
+
+_WORKBOOKS = ("numbers", "ods", "xls", "xlsm", "xlsx")
+
+
+class Listing(NamedTuple):
+    """A source's items, and the (path, reason) of everything in a folder that is not one."""
+
+    items: list[Item]
+    passed_over: list[tuple[str, str]]
+
+
+def read_source(source: Any, *, labelled: bool, group_pattern: str | None = None) -> Listing:
+    """List a source's items, in an order that no file system changes.
+
+    Parameters
+    ----------
+    source : path, URL, DataFrame or list
+        A folder of class folders or a CSV manifest; a DataFrame with a manifest's columns; or a
+        list of paths, (path, label) pairs, dicts or Items.
+    labelled : bool
+        Whether every item needs a label. If not, `source` may also be one file or a flat folder.
+    group_pattern : str, optional
+        A regular expression to search each path for. Its first group, or else all that it
+        matches, becomes the item's group.
+
+    Raises
+    ------
+    InputError
+        If the source is missing, malformed or ambiguous, or has no items.
+    """
+    if isinstance(source, str | os.PathLike):
+        name = without_secrets(os.fspath(source))
+        try:
+            listing = _read_path(os.fspath(source), labelled)
+        except UnreadableError as error:
+            raise InputError(f"{name}: {error}") from None
+    else:
+        table = table_from_python(source)
+        name = table.name
+        listing = Listing(items_from_table(table, None, labelled=labelled), [])
+
+    if not listing.items:
+        examples = "; ".join(f"{path} ({reason})" for path, reason in listing.passed_over[:3])
+        raise InputError(f"{name}: it has no items" + (examples and f". Passed over: {examples}"))
+    if group_pattern is not None:
+        return listing._replace(items=_grouped(listing.items, group_pattern))
+    return listing
+
+
+def _read_path(path: str, labelled: bool) -> Listing:
+    if not path:
+        raise InputError("the source is an empty string")
+    url, shown = absolute_url(path), without_secrets(path)
+    if _is_folder(url):
+        return Listing(*read_folder(url, labelled=labelled))
+    if extension_of(url) in _WORKBOOKS:
+        raise InputError(f"{shown}: a workbook cannot be read; save the sheet as 'CSV UTF-8'")
+
+    if kind_of(url) is None or (extension_of(url) == "txt" and not is_stipdet(url)):
+        # A query signs one object, so the manifest's is of no use to its neighbours.
+        folder = url.partition("?")[0].rpartition("/")[0] if is_url(url) else str(Path(url).parent)
+        return Listing(items_from_table(table_from_csv(url), folder, labelled=labelled), [])
+    if labelled:
+        raise InputError(f"{shown}: one file has no label; name a folder of classes or a manifest")
+    return Listing([Item(composed(Path(shown).name), shown, url)], [])
+
+
+def _is_folder(url: str) -> bool:
+    if url.startswith(("http://", "https://")):
+        return False  # The web has no listings to rely on.
+    try:
+        with plain_reasons(url):
+            if is_url(url):
+                return file_system(url).info(url)["type"] == "directory"
+            Path(url).stat()
+            return Path(url).is_dir()
+    except UnreadableError as error:
+        raise UnreadableError(str(error).replace("the file", "the file or folder")) from None
+
+
+def _grouped(items: list[Item], group_pattern: str) -> list[Item]:
+    try:
+        pattern = re.compile(composed(group_pattern))
+    except re.error as error:
+        raise InputError(f"'{group_pattern}' is not a regular expression: {error}") from None
+
+    def group_of(path: str) -> str:
+        match = pattern.search(composed(path.replace("\\", "/")))
+        if not match or not (group := match[1 if pattern.groups else 0]):
+            raise InputError(f"{path}: the group pattern '{group_pattern}' finds no group in it")
+        return group
+
+    return [item._replace(group=group_of(item.path)) for item in items]
