@@ -1,0 +1,178 @@
+"""The vector steps of the integer search, which numba would not find by itself.
+
+Each is written as LLVM IR, free of branches, and is called from a kernel like any function.
+Only the dot instruction is specific to a CPU: LLVM splits wider vectors to fit the registers.
+
+numba notices changes to a kernel's own file only. After editing this file or dot.py, delete the
+cached `__pycache__/integer.*`.
+"""
+
+from collections.abc import Callable
+from functools import reduce, wraps
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from distrep.anchors.dot import DOT, call, shuffle
+
+PANEL = 64  # scores tested at once, one for each bit of a mask
+KEYS = 8  # keys moved at once by an insertion
+FEW = 8  # the largest k for `bound_few`
+
+_I32, _I64 = ir.IntType(32), ir.IntType(64)
+
+
+def _operation(returns: types.Type) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Make `emit(builder, ...)` callable from kernels: arrays arrive as pointers, ints as i64."""
+
+    def decorate(emit: Callable[..., Any]) -> Callable[..., Any]:
+        def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
+            arguments = [
+                context.make_array(kind)(context, builder, value).data
+                if isinstance(kind, types.Array)
+                else context.cast(builder, value, kind, types.int64)
+                for kind, value in zip(signature.args, values, strict=True)
+            ]
+            return emit(builder, *arguments) or context.get_dummy_value()
+
+        return intrinsic(wraps(emit)(lambda _, *kinds: (returns(*kinds), generate)))
+
+    return decorate
+
+
+@_operation(types.void)
+def score_tile(
+    builder: ir.IRBuilder,
+    scores: ir.Value,
+    stride: ir.Value,
+    lowest: ir.Value,
+    queries: ir.Value,
+    members: ir.Value,
+    words: ir.Value,
+    starts: ir.Value,
+    depth: ir.Value,
+) -> None:
+    """scores[r * stride + c] = starts[c] + queries[members[r]] . anchor c, for one tile.
+
+    `words` holds the tile's anchors as (depth, columns). Each lane of `lowest[r]` is lowered to
+    the least score that passed through it.
+    """
+    lanes, rows, columns = DOT.lanes, range(DOT.rows), range(0, DOT.columns, DOT.lanes)
+    first = {c: _load(builder, starts, _I64(c), lanes) for c in columns}
+    sums = {(r, c): cgutils.alloca_once_value(builder, first[c]) for r in rows for c in columns}
+    query_rows = [
+        builder.gep(queries, [builder.mul(builder.load(builder.gep(members, [_I64(r)])), depth)])
+        for r in rows
+    ]
+    with cgutils.for_range(builder, depth) as loop:
+        layer = builder.gep(words, [builder.mul(loop.index, _I64(DOT.columns))])
+        anchors = {c: _load(builder, layer, _I64(c), lanes) for c in columns}
+        for r in rows:
+            word = _splat(builder, builder.load(builder.gep(query_rows[r], [loop.index])), lanes)
+            for c in columns:
+                total = DOT.emit(builder, builder.load(sums[r, c]), word, anchors[c])
+                builder.store(total, sums[r, c])
+    for r in rows:
+        row = builder.gep(scores, [builder.mul(_I64(r), stride)])
+        least = _load(builder, lowest, _I64(r * lanes), lanes)
+        for c in columns:
+            total = builder.load(sums[r, c])
+            _store(builder, total, row, _I64(c))
+            least = _min(builder, least, total)
+        _store(builder, least, lowest, _I64(r * lanes))
+
+
+@_operation(types.boolean)
+def any_lane_at_most(builder: ir.IRBuilder, lowest: ir.Value, bound: ir.Value) -> ir.Value:
+    """Whether one register of `lowest` holds a score <= bound."""
+    mask = _at_most(builder, lowest, bound, DOT.lanes)
+    return builder.icmp_unsigned("!=", mask, mask.type(0))
+
+
+@_operation(types.int64)
+def mask_at_most(builder: ir.IRBuilder, scores: ir.Value, bound: ir.Value) -> ir.Value:
+    """A bit for each of a panel's scores, set if it is <= bound."""
+    return _at_most(builder, scores, bound, PANEL)
+
+
+@_operation(types.int64)
+def lowest_bit(builder: ir.IRBuilder, mask: ir.Value) -> ir.Value:
+    """The position of a mask's first set bit."""
+    return builder.cttz(mask, ir.IntType(1)(1))
+
+
+def _bound_from_groups(groups: int) -> Callable[..., Any]:
+    def bound(builder: ir.IRBuilder, scores: ir.Value, panels: ir.Value, k: ir.Value) -> ir.Value:
+        """A value that k scores do not exceed: the k-th least of the minima of groups of them."""
+        least = cgutils.alloca_once_value(builder, _load(builder, scores, _I64(0), groups))
+        with cgutils.for_range(builder, panels) as loop:
+            panel = builder.gep(scores, [builder.mul(loop.index, _I64(PANEL))])
+            parts = [_load(builder, panel, _I64(at), groups) for at in range(0, PANEL, groups)]
+            merged = reduce(lambda a, b: _min(builder, a, b), parts)
+            builder.store(_min(builder, builder.load(least), merged), least)
+        minima = builder.load(least)
+        ranks = cgutils.alloca_once_value(builder, minima.type(None))
+        with cgutils.for_range(builder, _I64(groups)) as loop:
+            one = builder.load(builder.gep(builder.bitcast(least, scores.type), [loop.index]))
+            above = builder.icmp_signed(">", minima, _splat(builder, one, groups))
+            builder.store(builder.add(builder.load(ranks), builder.zext(above, minima.type)), ranks)
+        limit = _splat(builder, builder.trunc(k, _I32), groups)
+        among_k = builder.icmp_signed("<", builder.load(ranks), limit)
+        kept = builder.select(among_k, minima, minima.type([-(2**31)] * groups))
+        return builder.sext(
+            call(builder, f"llvm.vector.reduce.smax.v{groups}i32", _I32, kept), _I64
+        )
+
+    return _operation(types.int64)(bound)
+
+
+# More groups give a tighter bound, at a cost that grows with their square.
+bound_few = _bound_from_groups(2 * FEW)
+bound_many = _bound_from_groups(PANEL)
+
+
+@_operation(types.void)
+def insert_sorted(builder: ir.IRBuilder, keys: ir.Value, count: ir.Value, key: ir.Value) -> None:
+    """Insert `key` among `count` ascending keys, a multiple of KEYS, and drop the last.
+
+    Each key becomes the median of itself, its predecessor and the new key.
+    """
+    new = _splat(builder, key, KEYS)
+    previous = cgutils.alloca_once_value(builder, new)
+    with cgutils.for_range_slice(builder, _I64(0), count, _I64(KEYS)) as (at, _):
+        old = _load(builder, keys, at, KEYS)
+        raised = builder.select(builder.icmp_signed(">", old, new), old, new)
+        moved = shuffle(builder, builder.load(previous), raised, [*range(KEYS - 1, 2 * KEYS - 1)])
+        _store(builder, _min(builder, old, moved), keys, at)
+        builder.store(raised, previous)
+
+
+def _at_most(builder: ir.IRBuilder, scores: ir.Value, bound: ir.Value, lanes: int) -> ir.Value:
+    bounds = _splat(builder, builder.trunc(bound, _I32), lanes)
+    passed = builder.icmp_signed("<=", _load(builder, scores, _I64(0), lanes), bounds)
+    return builder.bitcast(passed, ir.IntType(lanes))
+
+
+def _address(builder: ir.IRBuilder, array: ir.Value, at: ir.Value, lanes: int) -> ir.Value:
+    vector = ir.VectorType(array.type.pointee, lanes)
+    return builder.bitcast(builder.gep(array, [at]), vector.as_pointer())
+
+
+def _load(builder: ir.IRBuilder, array: ir.Value, at: ir.Value, lanes: int) -> ir.Value:
+    return builder.load(_address(builder, array, at, lanes), align=4)
+
+
+def _store(builder: ir.IRBuilder, vector: ir.Value, array: ir.Value, at: ir.Value) -> None:
+    builder.store(vector, _address(builder, array, at, vector.type.count), align=4)
+
+
+def _splat(builder: ir.IRBuilder, value: ir.Value, lanes: int) -> ir.Value:
+    single = builder.insert_element(ir.VectorType(value.type, lanes)(None), value, _I32(0))
+    return shuffle(builder, single, single, [0] * lanes)
+
+
+def _min(builder: ir.IRBuilder, left: ir.Value, right: ir.Value) -> ir.Value:
+    return builder.select(builder.icmp_signed("<", left, right), left, right)
