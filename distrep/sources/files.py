@@ -4,6 +4,7 @@ A `url` here is a URL with a scheme, or a local path taken literally. fsspec is 
 the former, and would read `::` in the latter as a chain of file systems.
 """
 
+import errno
 import io
 import os
 import re
@@ -28,11 +29,12 @@ _EXTENSIONS: dict[Kind, str] = {
 _KINDS = {extension: kind for kind, names in _EXTENSIONS.items() for extension in names.split()}
 
 _SCHEME = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+://")
-_USER_AND_PASSWORD = re.compile(r"(?<=://)[^/]*@")
+# A password may hold slashes, but what follows a port is a path.
+_USER_AND_PASSWORD = re.compile(r"(?<=://)(?:[^/]*|[^/:\[]*:(?!\d*/)[^@]*)@")
 _QUERY = re.compile(r"\?[^=/]*=.*")
 # What file systems call the mark that changes with a file's content, the surest first.
-_CHANGE_MARKS = ("ETag", "etag", "mtime", "LastModified", "last_modified", "modify", "created")
-_MISSING = "the file does not exist"
+_CHANGE_MARKS = ("ETag", "etag", "mtime", "Last-Modified", "last_modified", "modify", "created")
+_MISSING = "the path does not exist"
 _FORBIDDEN = "permission to read it is denied"
 
 
@@ -143,6 +145,10 @@ def plain_reasons(url: str) -> Iterator[None]:
         raise UnreadableError(_FORBIDDEN) from None
     except IsADirectoryError:
         raise UnreadableError("it is a folder, not a file") from None
+    except OSError as error:
+        if error.errno in (errno.ELOOP, errno.ENAMETOOLONG):
+            raise UnreadableError(error.strerror) from None
+        raise
 
 
 def _on_disk(path: Path) -> Path:

@@ -1,8 +1,10 @@
 """What a manifest's rows mean: one item each, in order. No item's file is touched."""
 
+import logging
 import os
 import posixpath
 import re
+import unicodedata
 from functools import partial
 from itertools import repeat
 
@@ -14,6 +16,9 @@ from distrep.sources.numerals import decimal_marks, parse_number, parse_seconds
 from distrep.sources.table import TIME_COLUMNS, Table
 
 _WINDOWS_ROOT = re.compile(r"[a-zA-Z]:/|//")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f]")
+
+log = logging.getLogger(__name__)
 
 
 def items_from_table(table: Table, folder: str | None, *, labelled: bool) -> list[Item]:
@@ -34,9 +39,9 @@ def items_from_table(table: Table, folder: str | None, *, labelled: bool) -> lis
             _ids(table, list(map(_default_id, names, starts, ends, regions))),
             map(without_secrets, table.columns["path"]),
             map(_url, paths, repeat(base)),
-            table.parse("label", composed),
+            _labels(table),
             _splits(table),
-            table.parse("group", composed),
+            table.parse("group", _name),
             starts,
             ends,
             regions,
@@ -91,8 +96,25 @@ def _default_id(name: str, start: float | None, end: float | None, region: Regio
     return f"{name}#{'&'.join(parts)}"
 
 
+def _name(cell: str) -> str:
+    if _CONTROL.search(cell):
+        raise ValueError("holds a line break, a tab or another control character")
+    return composed(cell)
+
+
+def _labels(table: Table) -> list[str | None]:
+    """The labels as typed. `A` and `a` may be two classes, so a likely slip is only pointed out."""
+    labels = table.parse("label", _name)
+    spellings: dict[str, str] = {}
+    for label in filter(None, dict.fromkeys(labels)):
+        gist = " ".join(unicodedata.normalize("NFKC", label).casefold().rstrip(".").split())
+        if (first := spellings.setdefault(gist, label)) != label:
+            log.warning("%s: %r and %r are taken as different classes", table.name, first, label)
+    return labels
+
+
 def _ids(table: Table, defaults: list[str]) -> list[str]:
-    given = table.parse("id", composed)
+    given = table.parse("id", _name)
     first_rows: dict[str, int] = {}
     for index, item_id in enumerate(given):
         if item_id and first_rows.setdefault(item_id, index) != index:
@@ -121,10 +143,10 @@ def _decimal_mark(table: Table) -> str | None:
     """The table's one decimal mark, or None if it leaves that in doubt."""
     columns = (table.columns.get(column, ()) for column in (*TIME_COLUMNS, *Region._fields))
     cells = set().union(*columns)
-    marks = decimal_marks(cells)
     # Spreadsheets separate by semicolons where the point groups thousands.
-    if not marks and table.separator != ";" and not any("," in cell for cell in cells):
+    if table.separator != ";" and not any("," in cell for cell in cells):
         return "."
+    marks = decimal_marks(cells)
     return marks.pop() if len(marks) == 1 else None
 
 

@@ -2,10 +2,11 @@
 
 import os
 import re
+import stat
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from distrep.errors import InputError, UnreadableError
+from distrep.errors import DistrepError, InputError, UnreadableError
 from distrep.sources.files import (
     absolute_url,
     extension_of,
@@ -19,8 +20,9 @@ from distrep.sources.folders import read_folder
 from distrep.sources.items import Item
 from distrep.sources.manifest import items_from_table
 from distrep.sources.naming import composed
+from distrep.sources.records import table_from_python
+from distrep.sources.spreadsheets import table_from_csv
 from distrep.sources.stipdet import is_stipdet
-from distrep.sources.table import table_from_csv, table_from_python
 
 _WORKBOOKS = ("numbers", "ods", "xls", "xlsm", "xlsx")
 
@@ -89,16 +91,17 @@ def _read_path(path: str, labelled: bool) -> Listing:
 
 
 def _is_folder(url: str) -> bool:
-    if url.startswith(("http://", "https://")):
-        return False  # The web has no listings to rely on.
+    if not is_url(url):
+        with plain_reasons(url):
+            return stat.S_ISDIR(Path(url).stat().st_mode)
     try:
         with plain_reasons(url):
-            if is_url(url):
-                return file_system(url).info(url)["type"] == "directory"
-            Path(url).stat()
-            return Path(url).is_dir()
-    except UnreadableError as error:
-        raise UnreadableError(str(error).replace("the file", "the file or folder")) from None
+            return file_system(url).info(url)["type"] == "directory"
+    except DistrepError:
+        raise
+    except Exception as error:  # Each client library has its own, for no network or credentials.
+        cause = re.sub(r"\w+://\S+", lambda found: without_secrets(found[0]), str(error))
+        raise DistrepError(f"{without_secrets(url)}: cannot be reached: {cause}") from None
 
 
 def _grouped(items: list[Item], group_pattern: str) -> list[Item]:

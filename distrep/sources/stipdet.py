@@ -4,7 +4,7 @@
     # walk-simple
     5 0.708333 0.575 0.0660377 86 93 8 4 2 0.930706 0.0497958 ...
 
-x, y and t count pixels and frames from 1. x-norm is (x - 1) / width, and likewise for y and t.
+x, y and t count pixels and frames from 1. x-norm is (x - 1) / width, and likewise for y.
 """
 
 import re
@@ -30,7 +30,7 @@ def is_stipdet(url: str) -> bool:
 def parse_stipdet(data: bytes) -> dict[str, np.ndarray]:
     """The `values`, `positions` and, where it can be told, the frame `size` of a file's points.
 
-    Several videos in one file are laid end to end in time.
+    Several videos in one file follow each other in time, each after the last point before it.
     """
     header = _HEADER.match(data)
     if header is None:
@@ -45,12 +45,11 @@ def parse_stipdet(data: bytes) -> dict[str, np.ndarray]:
     for text in filter(bytes.strip, _COMMENT.split(data[header.end() :])):
         table = _parse_rows(text, len(columns) + dimensions)
         points = dict(zip(columns, table.T, strict=False))
-        width, height, frames = (_extent(points, axis) for axis in "xyt")
         seconds = (frames_before + points["t"] - 1) / FRAMES_PER_SECOND
         values.append(table[:, len(columns) :])
         positions.append(np.column_stack([points["x"] - 0.5, points["y"] - 0.5, seconds]))
-        sizes.append((width, height))
-        frames_before += frames or points["t"].max()
+        sizes.append((_extent(points, "x"), _extent(points, "y")))
+        frames_before += points["t"].max()
 
     arrays = {"values": np.concatenate(values), "positions": np.concatenate(positions)}
     if sizes and np.all(sizes):
@@ -70,7 +69,7 @@ def _parse_rows(text: bytes, width: int) -> np.ndarray:
 
 
 def _extent(points: dict[str, np.ndarray], axis: str) -> float:
-    """The video's width, height or number of frames; 0 if the points do not tell."""
+    """The video's width or height; 0 if the points do not tell."""
     shares = points.get(f"{axis}-norm")
     if shares is None or not shares.max() > 0:
         return 0
