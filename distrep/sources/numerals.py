@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable
 
 _BLANKS = {"-", "#n/a", "n/a", "na", "nan", "none", "null"}
+_USUAL = re.compile(r"\d{1,99}(?:\.\d+)?")
 _EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
 _PLAIN = re.compile(r"[+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)?")
 _GROUPED = re.compile(r"[+-]?\d{1,3}([.,'\u2019\s])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
@@ -28,6 +29,8 @@ def decimal_marks(cells: Iterable[str]) -> set[str]:
 
 def parse_number(cell: str, decimal_mark: str | None) -> float | None:
     """The number, or None for a way to say "blank". Raises ValueError with the cause."""
+    if decimal_mark == "." and _USUAL.fullmatch(cell):
+        return float(cell)
     if cell.casefold() in _BLANKS:
         return None
     cell = cell.replace("\N{MINUS SIGN}", "-")
