@@ -8,7 +8,7 @@ give the same sums. (AVX2's byte product, vpmaddubsw, does saturate: hence 16-bi
 from dataclasses import dataclass
 
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba.core import cgutils
 from numba.core.registry import cpu_target
 
@@ -72,10 +72,25 @@ DOTS = (
 )
 
 
-def compiled_features() -> set[str]:
-    """The CPU features that numba compiles for, which also key its cache on disk."""
-    _, _, flags = cpu_target.target_context.codegen().magic_tuple()
-    return {flag[1:] for flag in flags.split(",") if flag.startswith("+")}
+_SUM_OF_BYTE_PRODUCTS = """
+define i32 @probe(<16 x i8> %a, <16 x i8> %b) {
+    %x = sext <16 x i8> %a to <16 x i32>
+    %y = sext <16 x i8> %b to <16 x i32>
+    %products = mul <16 x i32> %x, %y
+    %sum = call i32 @llvm.vector.reduce.add.v16i32(<16 x i32> %products)
+    ret i32 %sum
+}
+"""
+
+
+def target_features(triple: str, cpu: str, flags: str) -> set[str]:
+    """The features that LLVM uses for a target."""
+    if not triple.startswith(("aarch64", "arm64")):
+        return {flag[1:] for flag in flags.split(",") if flag.startswith("+")}
+    # On Arm, dotprod follows from the CPU's name and is missing from the host's flags.
+    machine = binding.Target.from_triple(triple).create_target_machine(cpu, flags)
+    assembly = machine.emit_assembly(binding.parse_assembly(_SUM_OF_BYTE_PRODUCTS))
+    return {"neon", "dotprod"} if "sdot" in assembly else {"neon"}
 
 
 def fastest_dot(features: set[str]) -> Dot:
@@ -102,4 +117,6 @@ def _pair_products(builder: ir.IRBuilder, left: ir.Value, right: ir.Value) -> ir
     return builder.add(even, odd)
 
 
-DOT = fastest_dot(compiled_features())
+# The target that numba compiles for, which also keys its cache on disk.
+TARGET = cpu_target.target_context.codegen().magic_tuple()
+DOT = fastest_dot(target_features(*TARGET))

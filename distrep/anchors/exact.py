@@ -42,9 +42,8 @@ class Exact:
         search.visit(Groups.single(len(queries)))
         return search.result()
 
-    def pairs(self, queries: np.ndarray, limit: float | np.ndarray) -> Pairs:
-        limits = np.full(len(queries), limit)
-        return self._anchors.suited_to(queries).pairs(queries, limits, Groups.single(len(queries)))
+    def pairs(self, queries: np.ndarray, limit: float) -> Pairs:
+        return self._anchors.suited_to(queries).pairs(queries, limit, Groups.single(len(queries)))
 
 
 def fits_integers(vectors: np.ndarray) -> bool:

@@ -39,9 +39,10 @@ class FloatLists:
     def search(self, queries: np.ndarray, k: int, limit: float) -> "FloatSearch":
         return FloatSearch(self, queries, k, limit)
 
-    def pairs(self, queries: np.ndarray, limits: np.ndarray, plan: Groups) -> Pairs:
+    def pairs(self, queries: np.ndarray, limit: float, plan: Groups) -> Pairs:
         indices, squared = np.empty((len(queries), 0), np.int32), np.empty((len(queries), 0))
-        parts = [np.empty((0, 3)), *self.scan(queries, plan, limits.copy(), indices, squared)]
+        limits = np.full(len(queries), limit)
+        parts = [np.empty((0, 3)), *self.scan(queries, plan, limits, indices, squared)]
         rows, found, distances = np.concatenate(parts).T
         return Pairs(rows.astype(np.int32), found.astype(np.int32), distances)
 

@@ -23,6 +23,7 @@ from typing import TypeVar
 import numpy as np
 
 from distrep.anchors import simd
+from distrep.anchors.checks import native
 from distrep.anchors.dot import DOT
 from distrep.anchors.lists import Groups, Pairs
 from distrep.jit import kernel
@@ -59,9 +60,9 @@ class IntegerLists:
     def search(self, queries: np.ndarray, k: int, limit: float) -> "IntegerSearch":
         return IntegerSearch(self, queries, k, limit)
 
-    def pairs(self, queries: np.ndarray, limits: np.ndarray, plan: Groups) -> Pairs:
+    def pairs(self, queries: np.ndarray, limit: float, plan: Groups) -> Pairs:
         words, bases = _prepare(queries)
-        bounds = _limit_keys(limits)[:, None]
+        bounds = np.full((len(queries), 1), _limit_key(limit))
         room = min(_PAIRS_EXPECTED, len(queries) * len(self._tags))
         while True:
             found = np.empty((room, 2), np.int64)
@@ -103,7 +104,7 @@ class IntegerSearch:
         self._lists, self._k = lists, k
         self._words, self._bases = _prepare(queries)
         self._best = _aligned((len(queries), _round_up(k, simd.KEYS)), np.int64)
-        self._best[:] = _limit_keys(np.array(limit))
+        self._best[:] = _limit_key(limit)
 
     def visit(self, plan: Groups) -> None:
         nowhere = np.empty((0, 2), np.int64)
@@ -202,7 +203,7 @@ def _scan(
 def _prepare(queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The queries' words and bases."""
     elements, bases = _elements(queries), np.empty(len(queries), np.int64)
-    _shift_queries(queries, elements, bases)
+    _shift_queries(native(queries), elements, bases)
     return elements.view(np.int32), bases
 
 
@@ -226,9 +227,9 @@ def _unpack_keys(keys: np.ndarray, indices: np.ndarray, squared: np.ndarray) -> 
             squared[i, j] = np.inf if key & _NOBODY == _NOBODY else key >> 32
 
 
-def _limit_keys(limits: np.ndarray) -> np.ndarray:
-    """Keys just above those of all anchors within the limits."""
-    return np.minimum(limits, _INT32_MAX).astype(np.int64) << 32 | _NOBODY
+def _limit_key(limit: float) -> int:
+    """A key just above those of all anchors within the limit."""
+    return int(min(limit, _INT32_MAX)) << 32 | _NOBODY
 
 
 def _depth(vectors: np.ndarray) -> int:

@@ -2,7 +2,7 @@
 
 Both hold anchors in lists, and compare each list with the queries that a plan sends to it. Exact
 search is one list that every query visits; an inverted file has many. At this level distances
-are squared, and a query's `limit` is the greatest squared distance that counts.
+are squared, and a `limit` is the greatest squared distance that counts.
 """
 
 from typing import NamedTuple, Protocol
@@ -49,5 +49,5 @@ class Lists(Protocol):
     def search(self, queries: np.ndarray, k: int, limit: float) -> Search:
         """Begin a search for each query's k nearest anchors."""
 
-    def pairs(self, queries: np.ndarray, limits: np.ndarray, plan: Groups) -> Pairs:
-        """All that the queries find within their limits, in the lists that they visit."""
+    def pairs(self, queries: np.ndarray, limit: float, plan: Groups) -> Pairs:
+        """All that the queries find within the limit, in the lists that they visit."""

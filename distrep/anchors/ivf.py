@@ -1,0 +1,71 @@
+"""The inverted file: k-means sorts anchors into lists, and a query visits only the nearest lists.
+
+A batch's queries are grouped by list, so that each list is read once and scored on the same tile
+as in exact search. The effort is the number of lists visited.
+"""
+
+import math
+from collections.abc import Callable, Mapping
+
+import numpy as np
+from scipy import sparse
+
+from distrep.anchors.checks import native
+from distrep.anchors.exact import Exact, ListedAnchors
+from distrep.anchors.kmeans import assign, distinct_sample, refine
+from distrep.anchors.lists import Groups, Pairs
+from distrep.anchors.tuning import Trial
+
+_LISTS_PER_ROOT = 2.0  # of the number of anchors
+_TRAINING_PER_LIST = 128
+_ITERATIONS = 8
+_FIRST_ROUND = 2  # lists visited before the others, to tighten each query's bound
+
+
+class InvertedFile:
+    """Centres, and the number of each anchor's list."""
+
+    def __init__(self, anchors: np.ndarray, arrays: Mapping[str, np.ndarray]) -> None:
+        centres, self._labels = native(arrays["centres"]), arrays["labels"]
+        self.arrays = {"centres": centres, "labels": self._labels}
+        self._list_count = len(centres)
+        self._centres = Exact(centres)
+        self._anchors = ListedAnchors(anchors, self._by_list(self._labels[:, None]))
+        self.most_effort = self._list_count // 2
+
+    @classmethod
+    def build(
+        cls, anchors: np.ndarray, held_out: np.ndarray, rng: np.random.Generator
+    ) -> "InvertedFile":
+        """Fit the lists, but not to the `held_out` anchors, which are to stand for fresh queries."""
+        count = round(_LISTS_PER_ROOT * math.sqrt(len(anchors)))
+        rows = np.delete(np.arange(len(anchors)), held_out)
+        training = native(anchors[rng.permutation(rows)[: count * _TRAINING_PER_LIST]])
+        centres = refine(training, distinct_sample(training, count, rng), _ITERATIONS, rng)
+        return cls(anchors, {"centres": centres, "labels": assign(anchors, centres)})
+
+    def nearest(
+        self, queries: np.ndarray, k: int, limit: float, effort: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        lists, _ = self._centres.nearest(queries, effort)
+        search = self._anchors.suited_to(queries, k).search(queries, k, limit)
+        search.visit(self._by_list(lists[:, :_FIRST_ROUND]))
+        search.visit(self._by_list(lists[:, _FIRST_ROUND:]))
+        return search.result()
+
+    def pairs(self, queries: np.ndarray, limit: float, effort: int) -> Pairs:
+        lists, _ = self._centres.nearest(queries, effort)
+        return self._anchors.suited_to(queries).pairs(queries, limit, self._by_list(lists))
+
+    def finder(self, trial: Trial) -> Callable[[int, int], np.ndarray]:
+        # A true neighbour is found just if its list is visited, so tuning needs no searches.
+        lists, _ = self._centres.nearest(trial.queries, self._list_count)
+        ranks = np.take_along_axis(np.argsort(lists), self._labels[trial.neighbours], axis=1)
+        return lambda k, effort: ranks[:, :k] < effort
+
+    def _by_list(self, lists: np.ndarray) -> Groups:
+        """For each list, the rows that name it: a sparse transpose, which is a counting sort."""
+        starts = np.arange(len(lists) + 1, dtype=np.int32) * lists.shape[1]
+        entries = np.ones(lists.size, bool), lists.ravel(), starts
+        columns = sparse.csr_array(entries, shape=(len(lists), self._list_count)).tocsc()
+        return Groups(columns.indptr.astype(np.int64), columns.indices.astype(np.int32, copy=False))
