@@ -37,7 +37,7 @@ def _record(index: int, row: Any) -> Mapping[str, Any]:
     match row:
         case Item(region=region):
             fields = {column: getattr(row, column) for column in COLUMNS if column in Item._fields}
-            return {**fields, "path": row.url, **(region._asdict() if region else {})}
+            return {**fields, **(region._asdict() if region else {})}
         case Mapping():
             return row
         case str() | os.PathLike():

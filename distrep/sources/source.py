@@ -3,6 +3,7 @@
 import os
 import re
 import stat
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -60,9 +61,8 @@ def read_source(source: Any, *, labelled: bool, group_pattern: str | None = None
         except UnreadableError as error:
             raise InputError(f"{name}: {error}") from None
     else:
-        table = table_from_python(source)
-        name = table.name
-        listing = Listing(items_from_table(table, None, labelled=labelled), [])
+        name = "the source"
+        listing = Listing(_read_python(source, labelled), [])
 
     if not listing.items:
         examples = "; ".join(f"{path} ({reason})" for path, reason in listing.passed_over[:3])
@@ -70,6 +70,15 @@ def read_source(source: Any, *, labelled: bool, group_pattern: str | None = None
     if group_pattern is not None:
         return listing._replace(items=_grouped(listing.items, group_pattern))
     return listing
+
+
+def _read_python(source: Any, labelled: bool) -> list[Item]:
+    rows = list(source) if isinstance(source, Iterator) else source
+    items = items_from_table(table_from_python(rows), None, labelled=labelled)
+    if not isinstance(rows, Sequence):
+        return items
+    # An Item is checked as any row is, but kept whole: it can say more than a manifest can.
+    return [row if isinstance(row, Item) else item for row, item in zip(rows, items, strict=True)]
 
 
 def _read_path(path: str, labelled: bool) -> Listing:

@@ -65,7 +65,7 @@ def read(content, labelled=True, url="memory://data/set/m.csv"):
 @pytest.mark.parametrize("content", SAME_AS_CLEAN.values(), ids=SAME_AS_CLEAN)
 def test_saved_in_any_usual_way(content):
     items = read(content)
-    assert [(item.id, *item[3:]) for item in items] == CLEAN_ITEMS
+    assert [(item.id, *item[3:9]) for item in items] == CLEAN_ITEMS
     assert unicodedata.normalize("NFC", items[0].url) == "memory://data/set/año/a b.mp4"
 
 
@@ -140,7 +140,7 @@ def test_from_python(tmp_path, monkeypatch):
     assert read_source([Path("a.jpg")], labelled=False).items == [item._replace(label=None)]
     assert read_source(zip(["a.jpg"], [7], strict=True), labelled=True).items == [item]
     assert read_source([{"Path": "a.jpg", "label": 7, "end": None}], labelled=True).items == [item]
-    full = Item("first", "/a.mp4", "/a.mp4", "run", "test", "ann", 1.125, 2.0, BOX)
+    full = Item("first", "a.mp4", "/a.mp4", "run", "test", "ann", 1.125, 2.0, BOX)
     assert read_source([full], labelled=True).items == [full]
     for source, message in [(["a.jpg"], "no 'label'"), ([3], "row 0: not a"), (3, "not int")]:
         with pytest.raises(InputError, match=message):
@@ -153,7 +153,7 @@ def test_from_a_data_frame():
     frame.index = [5, 3, 9]
     for source in (frame, frame.convert_dtypes()):
         items = read_source(source, labelled=True).items
-        assert [(item.id, *item[3:]) for item in items] == CLEAN_ITEMS
+        assert [(item.id, *item[3:9]) for item in items] == CLEAN_ITEMS
 
 
 names = st.text("abcé猫ж ,;'\"=", min_size=1, max_size=8).map(str.strip).filter(bool)
