@@ -37,7 +37,7 @@ class InvertedFile:
     def build(
         cls, anchors: np.ndarray, held_out: np.ndarray, rng: np.random.Generator
     ) -> "InvertedFile":
-        """Fit the lists, but not to the `held_out` anchors, which are to stand for fresh queries."""
+        """Fit the lists, but not to the `held_out` anchors, which stand for fresh queries."""
         count = round(_LISTS_PER_ROOT * math.sqrt(len(anchors)))
         rows = np.delete(np.arange(len(anchors)), held_out)
         training = native(anchors[rng.permutation(rows)[: count * _TRAINING_PER_LIST]])

@@ -25,7 +25,7 @@ FEW = 8  # the largest k for `bound_few`
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 
 
-def _operation(returns: types.Type) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+def operation(returns: types.Type) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Make `emit(builder, ...)` callable from kernels: arrays arrive as pointers, ints as i64."""
 
     def decorate(emit: Callable[..., Any]) -> Callable[..., Any]:
@@ -43,7 +43,7 @@ def _operation(returns: types.Type) -> Callable[[Callable[..., Any]], Callable[.
     return decorate
 
 
-@_operation(types.void)
+@operation(types.void)
 def score_tile(
     builder: ir.IRBuilder,
     scores: ir.Value,
@@ -85,20 +85,20 @@ def score_tile(
         _store(builder, least, lowest, _I64(r * lanes))
 
 
-@_operation(types.boolean)
+@operation(types.boolean)
 def any_lane_at_most(builder: ir.IRBuilder, lowest: ir.Value, bound: ir.Value) -> ir.Value:
     """Whether one register of `lowest` holds a score <= bound."""
     mask = _at_most(builder, lowest, bound, DOT.lanes)
     return builder.icmp_unsigned("!=", mask, mask.type(0))
 
 
-@_operation(types.int64)
+@operation(types.int64)
 def mask_at_most(builder: ir.IRBuilder, scores: ir.Value, bound: ir.Value) -> ir.Value:
     """A bit for each of a panel's scores, set if it is <= bound."""
     return _at_most(builder, scores, bound, PANEL)
 
 
-@_operation(types.int64)
+@operation(types.int64)
 def lowest_bit(builder: ir.IRBuilder, mask: ir.Value) -> ir.Value:
     """The position of a mask's first set bit."""
     return builder.cttz(mask, ir.IntType(1)(1))
@@ -126,7 +126,7 @@ def _bound_from_groups(groups: int) -> Callable[..., Any]:
             call(builder, f"llvm.vector.reduce.smax.v{groups}i32", _I32, kept), _I64
         )
 
-    return _operation(types.int64)(bound)
+    return operation(types.int64)(bound)
 
 
 # More groups give a tighter bound, at a cost that grows with their square.
@@ -134,7 +134,7 @@ bound_few = _bound_from_groups(2 * FEW)
 bound_many = _bound_from_groups(PANEL)
 
 
-@_operation(types.void)
+@operation(types.void)
 def insert_sorted(builder: ir.IRBuilder, keys: ir.Value, count: ir.Value, key: ir.Value) -> None:
     """Insert `key` among `count` ascending keys, a multiple of KEYS, and drop the last.
 
