@@ -14,8 +14,15 @@ class Region(NamedTuple):
     height: float
 
 
+# A region that moves: (seconds, box) in order of time, and in a straight line between them.
+Track = tuple[tuple[float, Region], ...]
+
+
 class Item(NamedTuple):
-    """One row of a source. `path` is as the user wrote it, and `url` is where workers find it."""
+    """One row of a source. `path` is as the user wrote it, and `url` is where workers find it.
+
+    Where there is a `track`, it selects the pixels, and `region` is the box that encloses it.
+    """
 
     id: str
     path: str
@@ -26,3 +33,4 @@ class Item(NamedTuple):
     start: float | None = None
     end: float | None = None
     region: Region | None = None
+    track: Track | None = None
