@@ -41,6 +41,16 @@ def native(vectors: np.ndarray) -> np.ndarray:
     return view
 
 
+def checked_indices(
+    values: np.ndarray, name: str, bound: int, count: int | None = None
+) -> np.ndarray:
+    """A copy of stored numbers that kernels will index with, unchecked: all in 0 .. bound - 1."""
+    shaped = values.ndim == 1 and values.dtype.kind in "iu" and count in (None, len(values))
+    if not shaped or (values < 0).any() or (values >= bound).any():
+        raise InputError(f"these arrays are not an index: the {name} do not fit the rest")
+    return values.astype(values.dtype.newbyteorder("="))
+
+
 def checked_count(count: object, name: str, least: int = 1) -> int:
     """A whole number, `least` or more."""
     if isinstance(count, bool) or not isinstance(count, Integral) or int(count) < least:

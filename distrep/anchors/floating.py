@@ -12,7 +12,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from distrep.anchors.lists import Groups, Pairs
-from distrep.jit import kernel
+from distrep.jit import inlined, kernel
 
 _BLOCK = 1024  # anchors in one product
 _VISITORS = 256  # queries in one product
@@ -68,7 +68,7 @@ class FloatLists:
 
     def _products(self, plan: Groups) -> Iterator[tuple[np.ndarray, slice]]:
         for number in np.flatnonzero(np.diff(plan.offsets)):
-            visitors = plan(number)
+            visitors = plan.members[plan.offsets[number] : plan.offsets[number + 1]]
             start, stop = self._lists.offsets[number : number + 2]
             for block in range(start, stop, _BLOCK):
                 for first in range(0, len(visitors), _VISITORS):
@@ -150,7 +150,7 @@ def _sift(
     return count
 
 
-@kernel
+@inlined
 def _any_at_most(products: np.ndarray, norms: np.ndarray, bound: float) -> bool:
     passed = False
     for i in range(len(products)):
@@ -158,7 +158,7 @@ def _any_at_most(products: np.ndarray, norms: np.ndarray, bound: float) -> bool:
     return passed
 
 
-@kernel
+@inlined
 def squared_distance(query: np.ndarray, anchor: np.ndarray) -> float:
     """From differences, so free of cancellation. The query is float64."""
     total = 0.0
@@ -167,7 +167,7 @@ def squared_distance(query: np.ndarray, anchor: np.ndarray) -> float:
     return total
 
 
-@kernel
+@inlined
 def _offer(indices: np.ndarray, squared: np.ndarray, index: int, distance: float) -> None:
     """Replace the top of a heap, its worst neighbour, if this one is better."""
     if (distance, index) > (squared[0], indices[0]):

@@ -12,12 +12,12 @@ from collections.abc import Callable, Mapping
 import numpy as np
 from scipy import sparse
 
-from distrep.anchors.checks import native
+from distrep.anchors.checks import checked_indices, native
 from distrep.anchors.exact import Exact
 from distrep.anchors.floating import squared_distance
 from distrep.anchors.lists import Pairs
 from distrep.anchors.tuning import Trial
-from distrep.jit import kernel
+from distrep.jit import inlined, kernel
 
 _LINKS = 20  # from each anchor, before the reverse links are added
 _ENTRIES_PER_ROOT = 8  # of the number of anchors
@@ -29,7 +29,10 @@ class Graph:
     """Each anchor's links, and the anchors at which a search may start."""
 
     def __init__(self, anchors: np.ndarray, arrays: Mapping[str, np.ndarray]) -> None:
-        self.arrays = {name: np.array(arrays[name]) for name in ("offsets", "links", "entries")}
+        links = checked_indices(arrays["links"], "links", len(anchors))
+        offsets = checked_indices(arrays["offsets"], "offsets", len(links) + 1, len(anchors) + 1)
+        entries = checked_indices(arrays["entries"], "entries", len(anchors))
+        self.arrays = {"offsets": offsets, "links": links, "entries": entries}
         self._anchors = anchors
         self._entries = Exact(native(anchors[self.arrays["entries"]]))
         self.most_effort = min(_WIDEST_BEAM, len(anchors) // 4)
@@ -135,7 +138,7 @@ def _walk(
             candidates = links[offsets[node] : offsets[node + 1]]
 
 
-@kernel
+@inlined
 def _insert(beam: np.ndarray, distances: np.ndarray, index: int, distance: float) -> int:
     """Put an anchor in order, dropping the last. Returns its place, or the width if it has none."""
     place = len(beam)

@@ -95,8 +95,8 @@ class AnchorIndex:
         neighbours = checked_count(neighbours, "neighbours")
         rng = np.random.default_rng(checked_count(seed, "seed", least=0))
 
-        self.method = _suited_method(self.anchors, recall) if method == "auto" else method
-        self.measured_recall = 1.0
+        self.method: str = _suited_method(self.anchors, recall) if method == "auto" else method
+        self.measured_recall: float = 1.0
         self._searcher: Exact | Tuned = Exact(self.anchors)
         if self.method != "exact":
             queries, held_out = trial_queries(self.anchors, sample, rng)
@@ -174,7 +174,9 @@ class AnchorIndex:
                 method = _APPROXIMATE[index.method](index.anchors, arrays)
                 index._searcher = Tuned(index.anchors, method, arrays["efforts"])
         except KeyError as error:
-            raise InputError(f"these arrays are not an index: {error} is unknown") from error
+            raise InputError(
+                f"these arrays are not an index: {error} is missing or unknown"
+            ) from error
         return index
 
     def __reduce__(self) -> tuple[Any, ...]:

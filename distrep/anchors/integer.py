@@ -26,7 +26,7 @@ from distrep.anchors import simd
 from distrep.anchors.checks import native
 from distrep.anchors.dot import DOT
 from distrep.anchors.lists import Groups, Pairs
-from distrep.jit import kernel
+from distrep.jit import inlined, kernel
 
 Count = TypeVar("Count", int, np.ndarray)
 
@@ -37,6 +37,7 @@ MAX_NEIGHBOURS = 2048  # an insertion takes time in proportion to k
 _ROWS, _COLUMNS, _LANES, _SHIFT = DOT.rows, DOT.columns, DOT.lanes, DOT.query_shift
 _BLOCK = 1024  # anchors: their scores fit in the first-level cache, their words in the second
 _NOBODY = 2**32 - 1  # the index in a key that holds only a limit; -1 as an int32
+_BISECTIONS = 5
 _PAIRS_EXPECTED = 2**23
 
 
@@ -137,6 +138,8 @@ def _scan(
 
     With k = 0, `best` holds only limits, and every (query, key) within them goes to `found`.
     Returns their number, even if there was no room for some.
+
+    No view of an array outlives a branch here: numba would count references to it, atomically.
     """
     members = np.empty(_ROWS, np.int64)
     masks = np.empty(_BLOCK // simd.PANEL + 1, np.int64)
@@ -146,43 +149,32 @@ def _scan(
         plan_end = plan_offsets[number + 1]
         for block in range(list_offsets[number], list_offsets[number + 1], _BLOCK):
             size = min(_BLOCK, list_offsets[number + 1] - block)
-            panels = size // simd.PANEL
             for visitor in range(plan_offsets[number], plan_end, _ROWS):
                 for r in range(_ROWS):
                     members[r] = plan_members[min(visitor + r, plan_end - 1)]
                     for lane in range(_LANES):
                         lowest[r, lane] = _INT32_MAX
                 for column in range(0, size, _COLUMNS):
-                    place = block + column
-                    tile = words[place // _COLUMNS]
-                    simd.score_tile(
-                        scores[0, column:],
-                        stride,
-                        lowest,
-                        queries,
-                        members,
-                        tile,
-                        starts[place:],
-                        depth,
-                    )
+                    tile, first = words[(block + column) // _COLUMNS], starts[block + column :]
+                    into = scores[0, column:]
+                    simd.score_tile(into, stride, lowest, queries, members, tile, first, depth)
 
                 for r in range(min(_ROWS, plan_end - visitor)):
                     query = members[r]
-                    keys, base = best[query], bases[query]
-                    bound = ((keys[last] >> 32) - base) >> 1
-                    if not simd.any_lane_at_most(lowest[r], bound):
+                    base = bases[query]
+                    bound = ((best[query, last] >> 32) - base) >> 1
+                    least = simd.least_lane(lowest[r])
+                    if least > bound:
                         continue
-                    if 0 < k <= simd.PANEL and keys[0] & _NOBODY == _NOBODY:
+                    if k == 1:
+                        bound = least
+                    elif 1 < k <= simd.PANEL and best[query, 0] & _NOBODY == _NOBODY:
                         if k <= simd.FEW:
-                            bound = min(bound, simd.bound_few(scores[r], panels, k))
+                            bound = min(bound, simd.bound_few(scores[r], size, k))
                         else:
-                            bound = min(bound, simd.bound_many(scores[r], panels, k))
+                            bound = min(bound, _tight_bound(scores[r], size, least, k))
 
-                    pending = 0
-                    for column in range(0, size, simd.PANEL):
-                        mask = simd.mask_at_most(scores[r, column:], bound)
-                        masks[pending], marked[pending] = mask, column
-                        pending += mask != 0
+                    pending = _mark(scores[r, :size], bound, masks, marked)
                     at = 0
                     while at < pending:
                         mask = masks[at]
@@ -192,11 +184,35 @@ def _scan(
                         at += mask == 0
                         key = ((2 * scores[r, column] + base) << 32) + tags[block + column]
                         if k:
-                            simd.insert_sorted(keys, len(keys), key)
-                        elif key < keys[0]:
+                            simd.insert_sorted(best[query], best.shape[1], key)
+                        elif key < best[query, 0]:
                             if count < len(found):
                                 found[count, 0], found[count, 1] = query, key
                             count += 1
+    return count
+
+
+@inlined
+def _tight_bound(scores: np.ndarray, size: int, least: int, k: int) -> int:
+    """A value that k of the scores do not exceed, and not many more."""
+    low, high = least, simd.bound_many(scores, size, k)
+    if k > simd.PANEL // 2:  # with few groups to spare, that bound is loose
+        for _ in range(_BISECTIONS):
+            middle, passed = (low + high) // 2, 0
+            for column in range(0, size, simd.PANEL):
+                passed += simd.count_bits(simd.mask_at_most(scores[column:], middle))
+            low, high = (low, middle) if passed >= k else (middle, high)
+    return high
+
+
+@inlined
+def _mark(scores: np.ndarray, bound: int, masks: np.ndarray, columns: np.ndarray) -> int:
+    """Note the mask and first column of each panel with a score <= bound. Returns how many."""
+    count = 0
+    for column in range(0, len(scores), simd.PANEL):
+        mask = simd.mask_at_most(scores[column:], bound)
+        masks[count], columns[count] = mask, column
+        count += mask != 0
     return count
 
 

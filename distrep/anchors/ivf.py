@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 from scipy import sparse
 
-from distrep.anchors.checks import native
+from distrep.anchors.checks import checked_indices, checked_vectors, native
 from distrep.anchors.exact import Exact, ListedAnchors
 from distrep.anchors.kmeans import assign, distinct_sample, refine
 from distrep.anchors.lists import Groups, Pairs
@@ -26,7 +26,8 @@ class InvertedFile:
     """Centres, and the number of each anchor's list."""
 
     def __init__(self, anchors: np.ndarray, arrays: Mapping[str, np.ndarray]) -> None:
-        centres, self._labels = native(arrays["centres"]), arrays["labels"]
+        centres = native(checked_vectors(arrays["centres"], "centres", anchors.shape[1]))
+        self._labels = checked_indices(arrays["labels"], "labels", len(centres), len(anchors))
         self.arrays = {"centres": centres, "labels": self._labels}
         self._list_count = len(centres)
         self._centres = Exact(centres)

@@ -21,9 +21,6 @@ class Groups(NamedTuple):
         """One list of 0 .. count - 1."""
         return cls(np.array([0, count], np.int64), np.arange(count, dtype=np.int32))
 
-    def __call__(self, number: int) -> np.ndarray:
-        return self.members[self.offsets[number] : self.offsets[number + 1]]
-
 
 class Pairs(NamedTuple):
     """Queries and anchors that are near each other, in no particular order."""

@@ -85,17 +85,12 @@ def score_tile(
         _store(builder, least, lowest, _I64(r * lanes))
 
 
-@operation(types.boolean)
-def any_lane_at_most(builder: ir.IRBuilder, lowest: ir.Value, bound: ir.Value) -> ir.Value:
-    """Whether one register of `lowest` holds a score <= bound."""
-    mask = _at_most(builder, lowest, bound, DOT.lanes)
-    return builder.icmp_unsigned("!=", mask, mask.type(0))
-
-
 @operation(types.int64)
 def mask_at_most(builder: ir.IRBuilder, scores: ir.Value, bound: ir.Value) -> ir.Value:
     """A bit for each of a panel's scores, set if it is <= bound."""
-    return _at_most(builder, scores, bound, PANEL)
+    bounds = _splat(builder, builder.trunc(bound, _I32), PANEL)
+    passed = builder.icmp_signed("<=", _load(builder, scores, _I64(0), PANEL), bounds)
+    return builder.bitcast(passed, _I64)
 
 
 @operation(types.int64)
@@ -104,12 +99,24 @@ def lowest_bit(builder: ir.IRBuilder, mask: ir.Value) -> ir.Value:
     return builder.cttz(mask, ir.IntType(1)(1))
 
 
+@operation(types.int64)
+def count_bits(builder: ir.IRBuilder, mask: ir.Value) -> ir.Value:
+    """The number of a mask's set bits."""
+    return builder.ctpop(mask)
+
+
+@operation(types.int64)
+def least_lane(builder: ir.IRBuilder, lowest: ir.Value) -> ir.Value:
+    """The least score in one register of `lowest`."""
+    return _reduce(builder, "smin", _load(builder, lowest, _I64(0), DOT.lanes))
+
+
 def _bound_from_groups(groups: int) -> Callable[..., Any]:
-    def bound(builder: ir.IRBuilder, scores: ir.Value, panels: ir.Value, k: ir.Value) -> ir.Value:
+    def bound(builder: ir.IRBuilder, scores: ir.Value, size: ir.Value, k: ir.Value) -> ir.Value:
         """A value that k scores do not exceed: the k-th least of the minima of groups of them."""
         least = cgutils.alloca_once_value(builder, _load(builder, scores, _I64(0), groups))
-        with cgutils.for_range(builder, panels) as loop:
-            panel = builder.gep(scores, [builder.mul(loop.index, _I64(PANEL))])
+        with cgutils.for_range_slice(builder, _I64(0), size, _I64(PANEL)) as (column, _):
+            panel = builder.gep(scores, [column])
             parts = [_load(builder, panel, _I64(at), groups) for at in range(0, PANEL, groups)]
             merged = reduce(lambda a, b: _min(builder, a, b), parts)
             builder.store(_min(builder, builder.load(least), merged), least)
@@ -122,9 +129,7 @@ def _bound_from_groups(groups: int) -> Callable[..., Any]:
         limit = _splat(builder, builder.trunc(k, _I32), groups)
         among_k = builder.icmp_signed("<", builder.load(ranks), limit)
         kept = builder.select(among_k, minima, minima.type([-(2**31)] * groups))
-        return builder.sext(
-            call(builder, f"llvm.vector.reduce.smax.v{groups}i32", _I32, kept), _I64
-        )
+        return _reduce(builder, "smax", kept)
 
     return operation(types.int64)(bound)
 
@@ -150,10 +155,9 @@ def insert_sorted(builder: ir.IRBuilder, keys: ir.Value, count: ir.Value, key: i
         builder.store(raised, previous)
 
 
-def _at_most(builder: ir.IRBuilder, scores: ir.Value, bound: ir.Value, lanes: int) -> ir.Value:
-    bounds = _splat(builder, builder.trunc(bound, _I32), lanes)
-    passed = builder.icmp_signed("<=", _load(builder, scores, _I64(0), lanes), bounds)
-    return builder.bitcast(passed, ir.IntType(lanes))
+def _reduce(builder: ir.IRBuilder, how: str, scores: ir.Value) -> ir.Value:
+    name = f"llvm.vector.reduce.{how}.v{scores.type.count}i32"
+    return builder.sext(call(builder, name, _I32, scores), _I64)
 
 
 def _address(builder: ir.IRBuilder, array: ir.Value, at: ir.Value, lanes: int) -> ir.Value:

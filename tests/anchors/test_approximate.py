@@ -176,6 +176,7 @@ def test_mistakes_are_named(mistake):
         AnchorIndex(ANCHORS, "ivf", **mistake)
 
 
-def test_other_arrays_are_refused():
-    with pytest.raises(InputError, match="not an index"):
-        AnchorIndex.from_arrays({"anchors": ANCHORS})
+def test_other_arrays_are_refused(index):
+    for arrays in {"anchors": ANCHORS}, index.to_arrays() | {"anchors": ANCHORS[:100]}:
+        with pytest.raises(InputError, match="not an index"):
+            AnchorIndex.from_arrays(arrays)
