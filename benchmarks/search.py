@@ -189,7 +189,7 @@ def compare_approximate(
         if enough:
             report(name, min(enough, key=lambda s: seconds(partial(s, floats[:3000]), 2)), floats)
         else:
-            print(f"{name:36} never reached {RECALL}")
+            print(f"{name:36} below {RECALL} at the greatest effort tried")
 
 
 def main() -> None:

@@ -2,8 +2,8 @@
 
 A query starts at the nearest of a fixed sample of anchors. It keeps a beam of the best anchors
 that it has met, and follows the links of each until none is left to follow. The effort is the
-beam's width. pynndescent has a search of its own, but that one is not safe across threads, depends
-on the batch, and can be restored only from a pickle.
+beam's width, at least k. pynndescent has a search of its own, but that one is not safe across
+threads, depends on the batch, and can be restored only from a pickle.
 """
 
 import math
@@ -69,6 +69,8 @@ class Graph:
 
     def finder(self, trial: Trial) -> Callable[[int, int], np.ndarray]:
         def found(k: int, effort: int) -> np.ndarray:
+            if effort < k:
+                return np.zeros((len(trial.queries), k), bool)
             # A query's own copy would lead straight to its neighbours.
             _, squared = self._search(trial.queries, k, effort, skip_copies=True)
             return squared <= trial.squared[:, k - 1, None]
@@ -80,7 +82,7 @@ class Graph:
     ) -> tuple[np.ndarray, np.ndarray]:
         entries = self.arrays["entries"]
         starts = entries[self._entries.nearest(queries, min(_STARTS, len(entries)))[0]]
-        shape = len(queries), max(k, effort)
+        shape = len(queries), effort
         indices, squared = np.full(shape, -1, np.int32), np.full(shape, np.inf)
         graph = self._anchors, self.arrays["offsets"], self.arrays["links"]
         _walk(*graph, queries.astype(np.float64), starts, skip_copies, indices, squared)
