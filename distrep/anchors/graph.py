@@ -127,7 +127,7 @@ def _walk(
                     continue
                 met_by[index] = query
                 distance = squared_distance(queries[query], anchors[index])
-                if distance > 0 or not skip_copies:
+                if distance <= distances[-1] and (distance > 0 or not skip_copies):
                     unfollowed = min(unfollowed, _insert(beam, distances, index, distance))
             while unfollowed < len(beam) and (
                 beam[unfollowed] < 0 or followed_by[beam[unfollowed]] == query
