@@ -110,7 +110,7 @@ def compare_exact(all_anchors: np.ndarray, all_queries: np.ndarray) -> None:
         index, flat = AnchorIndex(anchors, "exact"), faiss.IndexFlatL2(width)
         flat.add(anchors.astype(np.float32))
         jobs = partial(index.nearest, queries, k), partial(flat.search, queries.astype("f4"), k)
-        rounds = [[seconds(job, 1) for job in jobs] for _ in range(3 if count > 10**5 else 15)]
+        rounds = [[seconds(job, 2) for job in jobs] for _ in range(3 if count > 10**5 else 10)]
         ours, theirs = np.min(rounds, axis=0) / len(queries)
         print(
             f"{count:7} {width:5} {k:3} {ours * 1e6:11.2f} {theirs * 1e6:9.2f} "
