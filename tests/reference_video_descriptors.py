@@ -175,9 +175,10 @@ def tile_votes(earlier, later, settings):
 def flow_histograms(frames, settings):
     frames = frames[:, : frames.shape[1] // 8 * 8, : frames.shape[2] // 8 * 8]
     votes = [tile_votes(frames[max(t - 1, 0)], frames[t], settings) for t in range(len(frames))]
+    votes.append(np.zeros_like(votes[0]))
     step, values, positions = settings.cell_frames, [], []
     for tick in range(0, len(frames), step):
-        ticks = np.clip(tick - (3 * step - 1) // 2 + np.arange(3 * step), 0, len(frames) - 1)
+        ticks = np.clip(tick - (3 * step - 1) // 2 + np.arange(3 * step), 0, len(frames))
         phases = np.stack([sum(votes[t] for t in part) for part in ticks.reshape(3, step)], axis=2)
 
         speed = phases[:, :, :, 1].sum(axis=-1) / 64 * settings.rate / step

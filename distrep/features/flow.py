@@ -53,7 +53,7 @@ class FlowHistograms(VideoDescriptor):
     cell_frames : int
         A descriptor lasts three cells of this many frames, and a set is made once a cell.
     max_per_set : int
-        A larger set is thinned evenly, which bounds the cost of a second of video.
+        A larger set is thinned by a seeded draw, which bounds the cost of a second of video.
     min_change : float
         A block whose pixels change by fewer grey levels than this, on average, is idle.
     min_speed : float
@@ -75,11 +75,11 @@ class FlowHistograms(VideoDescriptor):
     """
 
     rate: float = 12.5
-    cell_sizes: Sequence[int] = (8, 12, 16)
+    cell_sizes: Sequence[int] = (8, 16, 24)
     cell_frames: int = 2
     max_per_set: int = 256
     min_change: float = 5.0
-    min_speed: float = 4.0
+    min_speed: float = 2.0
     steady: bool = True
     mirror: bool = True
 
@@ -139,7 +139,7 @@ class FlowHistograms(VideoDescriptor):
         return np.column_stack([ys, xs])[moving], speeds[moving]
 
     def _sample(self, corners: np.ndarray, speeds: np.ndarray, tick: int) -> tuple[np.ndarray, ...]:
-        """Every corner at every scale, or `max_per_set` of those that vary with the tick."""
+        """Every corner at every scale, or a draw of `max_per_set`, seeded by the tick."""
         chosen = np.arange(len(corners) * len(self.cell_sizes))
         if len(chosen) > self.max_per_set:
             draw = np.random.default_rng(tick).choice(chosen, self.max_per_set, replace=False)
@@ -185,7 +185,9 @@ def _tabulate(window: Sequence[_Tiles], cell_frames: int) -> tuple[np.ndarray, n
     slots[indices] = 1 + np.arange(len(indices))
     table = np.zeros((1 + len(indices), PHASES, _BINS), np.float32)
     for number, tiles in enumerate(window):
-        _add_rows(table, slots[tiles.indices], number // cell_frames, tiles.histograms)
+        # The last tick is repeated past the video's end, which would make a flicker there last.
+        if number == 0 or tiles is not window[number - 1]:
+            _add_rows(table, slots[tiles.indices], number // cell_frames, tiles.histograms)
     return slots.reshape(window[0].shape), table
 
 
