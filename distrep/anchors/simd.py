@@ -2,9 +2,6 @@
 
 Each is written as LLVM IR, free of branches, and is called from a kernel like any function.
 Only the dot instruction is specific to a CPU: LLVM splits wider vectors to fit the registers.
-
-numba notices changes to a kernel's own file only. After editing this file or dot.py, delete the
-cached `__pycache__/integer.*`.
 """
 
 from collections.abc import Callable

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from distrep import simd
 from distrep.errors import InputError
 from distrep.features.described import Described
 from distrep.jit import kernel
@@ -25,7 +26,7 @@ DIMENSIONS = BINS * BINS * ORIENTATIONS
 _BINS_PER_SIGMA = 6.0
 _CLIP = 0.2
 _BYTE_SCALE = 512.0
-# Rows are filtered as red, green and blue, then turned into these opponent channels.
+# Intensity, red against green, and yellow against blue.
 _OPPONENTS = np.array([[1, 1, 1], [1, -1, 0], [1, 1, -2]], np.float32) / [[3], [2], [4]]
 
 
@@ -162,7 +163,7 @@ def _bin_histograms(
     for tap in range(len(triangle)):
         triangle[tap] = 1 - abs(tap - before - (size - 1) / 2) / size
 
-    histograms = np.empty((len(rows), len(columns), ORIENTATIONS), np.float32)
+    histograms = np.empty((len(rows), len(columns) * ORIENTATIONS), np.float32)
     # Only the last few rows of votes are kept, so that they stay in the cache.
     recent = np.empty((len(triangle), ORIENTATIONS * width), np.float32)
     summed = np.empty(ORIENTATIONS * width, np.float32)
@@ -179,7 +180,11 @@ def _bin_histograms(
             _add_scaled(summed, triangle[y - top], votes, len(summed))
         _interleave(summed, by_pixel[before * ORIENTATIONS :])
         for column in range(len(columns)):
-            _gather(by_pixel[columns[column] * ORIENTATIONS :], triangle, histograms[row, column])
+            histogram = simd.full(ORIENTATIONS, 0)
+            for tap in range(len(triangle)):
+                pixel = columns[column] + tap
+                histogram += triangle[tap] * simd.load(ORIENTATIONS, by_pixel, pixel * ORIENTATIONS)
+            simd.store(histograms[row], column * ORIENTATIONS, histogram)
     return histograms
 
 
@@ -221,15 +226,6 @@ def _interleave(planes: np.ndarray, by_pixel: np.ndarray) -> None:
 
 
 @kernel
-def _gather(by_pixel: np.ndarray, triangle: np.ndarray, histogram: np.ndarray) -> None:
-    for orientation in range(ORIENTATIONS):
-        histogram[orientation] = 0
-    for tap in range(len(triangle)):
-        for orientation in range(ORIENTATIONS):
-            histogram[orientation] += triangle[tap] * by_pixel[tap * ORIENTATIONS + orientation]
-
-
-@kernel
 def _assemble(
     histograms: np.ndarray,
     row_of_bin: np.ndarray,
@@ -243,10 +239,11 @@ def _assemble(
     for row in range(len(row_of_bin)):
         for column in range(len(column_of_bin)):
             for y in range(BINS):
+                line = histograms[row_of_bin[row, y]]
                 for x in range(BINS):
-                    histogram = histograms[row_of_bin[row, y], column_of_bin[column, x]]
-                    for orientation in range(ORIENTATIONS):
-                        joined[(y * BINS + x) * ORIENTATIONS + orientation] = histogram[orientation]
+                    at = column_of_bin[column, x] * ORIENTATIONS
+                    histogram = simd.load(ORIENTATIONS, line, at)
+                    simd.store(joined, (y * BINS + x) * ORIENTATIONS, histogram)
             _normalise(joined, flat_sum, values[row * len(column_of_bin) + column, channel])
 
 

@@ -42,7 +42,7 @@ def read_descriptors(url: str) -> ReadyDescriptors:
             arrays = {"values": _parse_vecs(data, np.dtype("u1"))}
         case _:
             arrays = parse_stipdet(data)
-    return _checked(**arrays)
+    return checked_descriptors(**arrays)
 
 
 def _parse_npy(data: bytes) -> np.ndarray:
@@ -98,7 +98,7 @@ def _parse_vecs(data: bytes, dtype: np.dtype) -> np.ndarray:
     return rows["values"]
 
 
-def _checked(
+def checked_descriptors(
     values: np.ndarray, positions: np.ndarray | None = None, size: np.ndarray | None = None
 ) -> ReadyDescriptors:
     if values.ndim != 2 or (len(values) and not values.size):

@@ -8,6 +8,7 @@ import errno
 import io
 import os
 import re
+import stat
 import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -110,6 +111,8 @@ def file_stamp(url: str) -> str:
     with plain_reasons(url):
         if not is_url(url):
             status = _on_disk(Path(url)).stat()
+            if not (stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode)):
+                raise UnreadableError("it is a pipe or a device, not a file")
             return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
         facts = file_system(url).info(url)
     mark = next((facts[name] for name in _CHANGE_MARKS if facts.get(name)), None)

@@ -1,0 +1,121 @@
+"""`distrep.run` and `distrep.load`. The command line calls the same functions."""
+
+import os
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from distrep.cluster.choice import ClusterChoice, OnDemand
+from distrep.pipeline.flow import run_job
+from distrep.pipeline.job import Job, Progress, Silent
+from distrep.pipeline.outputs import read_evaluation
+from distrep.pipeline.predictions import Prediction
+from distrep.pipeline.records import Record, Summary
+from distrep.pipeline.request import make_request
+from distrep.predictor import Predictor, load
+from distrep.store.store import Store
+
+
+@dataclass(frozen=True)
+class Run:
+    """A finished run. It can stand wherever its store's path can.
+
+    Attributes
+    ----------
+    summary : Summary
+        All that `distrep run --json` prints, as attributes. `to_dict` gives it as a dictionary.
+    """
+
+    store: Store
+    summary: Summary
+
+    def __fspath__(self) -> str:
+        return self.store.url
+
+    def __repr__(self) -> str:
+        return f"Run({str(self.store)!r}, mean_class_accuracy={self.mean_class_accuracy})"
+
+    @property
+    def mean_class_accuracy(self) -> float | None:
+        """On the test items, or None if there were none."""
+        return self.summary.mean_class_accuracy
+
+    @property
+    def model_digest(self) -> str | None:
+        return self.summary.model_digest
+
+    @property
+    def model(self) -> Predictor:
+        return load(self)
+
+    @property
+    def predictions(self) -> list[Prediction]:
+        """For the test items, in the order of the source."""
+        return read_evaluation(self.store, Record.required(self.store))[0]
+
+    def to_dict(self) -> dict[str, Any]:
+        return msgspec.to_builtins(self.summary)
+
+
+def run(
+    source: Any,
+    store: str | os.PathLike[str],
+    recipe: str | os.PathLike[str] = "latent",
+    *,
+    settings: Mapping[str, Any] | None = None,
+    folds: int | str | None = None,
+    until: str = "report",
+    update: bool = False,
+    retry_failed: bool = False,
+    extractor: Callable[[str], Any] | None = None,
+    client: Any = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    progress: Progress | None = None,
+) -> Run:
+    """Train a model on labelled items and test it. Calling again with the same store resumes.
+
+    Parameters
+    ----------
+    source : path, URL, DataFrame or list
+        A folder of class folders, a CSV manifest, a table with a manifest's columns, or a list of
+        (path, label) pairs.
+    store : path or URL
+        An earlier run's store, or a place where there is nothing.
+    recipe : str or path
+        A built-in recipe's name, or a TOML file.
+    settings : dict, optional
+        Applied on top of the recipe, such as `{"anchors.count": 2048}`.
+    folds : int or "groups", optional
+        Cross-validate, and keep a model that is trained on all items.
+    until : "extract", "sample", "encode", "train", "predict" or "report"
+        The last stage to run.
+    update : bool
+        Keep the last run's anchors, encode only new items, and start from its model.
+    retry_failed : bool
+        Read again the unchanged files that failed before.
+    extractor : function, optional
+        From a file's path to its descriptors, or to (descriptors, positions).
+    client, workers, scheduler : optional
+        At most one: a Dask `Client`, the size of a local cluster (0 works in this process), or a
+        scheduler's address. By default a local cluster has a worker for each core.
+    progress : optional
+        Told how far each stage has come.
+
+    Raises
+    ------
+    InputError
+        If the call or the input is wrong.
+    DistrepError
+        If the job failed. What was finished is kept.
+    """
+    choice = ClusterChoice(client, workers, scheduler)
+    settings = {**(settings or {}), **({} if folds is None else {"split.folds": folds})}
+    options = {"until": until, "update": update, "retry_failed": retry_failed}
+    request = make_request(source, recipe, settings, extractor, **options)
+    with closing(OnDemand(choice)) as cluster:
+        job = Job(Store.create(store), cluster, progress or Silent())
+        return Run(job.store, run_job(job, request))

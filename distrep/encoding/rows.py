@@ -1,0 +1,82 @@
+"""The few operations on sparse rows that pooling and learning are built from.
+
+Rows are summed in a dense scratch array, with one bit for each anchor that has been touched.
+Reading the bits back lists those anchors in order, without a sort.
+"""
+
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from distrep.encoding.codes import Codes
+from distrep.jit import inlined, kernel
+
+
+@inlined
+def span(codes: Codes, row: int) -> range:
+    """A row's entries. They are unsigned, which spares numba's check for negative indices."""
+    return range(np.uint64(codes.offsets[row]), np.uint64(codes.offsets[row + 1]))
+
+
+@inlined
+def dot_row(dense: np.ndarray, codes: Codes, row: int) -> np.float32:
+    """The product of a flat `float32` vector and one sparse row."""
+    width = np.uint64(codes.values.shape[1])
+    total = np.float32(0)
+    if width == 1:
+        for entry in span(codes, row):
+            total += dense[codes.anchors[entry]] * np.float32(codes.values[entry, 0])
+    else:
+        for entry in span(codes, row):
+            start = codes.anchors[entry] * width
+            for k in range(width):
+                total += dense[start + np.uint64(k)] * np.float32(codes.values[entry, k])
+    return total
+
+
+@inlined
+def add_row(dense: np.ndarray, codes: Codes, row: int, times: np.number) -> None:
+    """Add a multiple of one sparse row to a flat vector. `times` has the vector's type."""
+    width = np.uint64(codes.values.shape[1])
+    if width == 1:
+        for entry in span(codes, row):
+            dense[codes.anchors[entry]] += times * codes.values[entry, 0]
+    else:
+        for entry in span(codes, row):
+            start = codes.anchors[entry] * width
+            for k in range(width):
+                dense[start + np.uint64(k)] += times * codes.values[entry, k]
+
+
+@kernel
+def no_marks(anchor_count: int) -> np.ndarray:
+    return np.zeros(anchor_count // 64 + 1, np.uint64)
+
+
+@inlined
+def mark(marks: np.ndarray, anchor: int) -> None:
+    bit = np.uint64(anchor)
+    marks[bit >> np.uint64(6)] |= np.uint64(1) << (bit & np.uint64(63))
+
+
+@kernel
+def drain(
+    total: np.ndarray, marks: np.ndarray, anchors: np.ndarray, values: np.ndarray, start: int
+) -> int:
+    """Move the marked entries of `total` to a sparse row from `start` on. Returns the row's end."""
+    end = start
+    for word in range(len(marks)):
+        bits = marks[word]
+        marks[word] = 0
+        while bits:
+            anchors[end] = 64 * word + np.int64(trailing_zeros(bits))  # type: ignore[call-arg]
+            bits &= bits - np.uint64(1)
+            end += 1
+    if total.shape[1] == 1:
+        for entry in range(start, end):
+            values[entry, 0], total[anchors[entry], 0] = total[anchors[entry], 0], 0
+    else:
+        for entry in range(start, end):
+            source, target = total[anchors[entry]], values[entry]
+            for k in range(len(source)):
+                target[k], source[k] = source[k], 0
+    return end

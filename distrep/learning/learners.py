@@ -1,0 +1,87 @@
+"""The two classifiers as `selection` sees them: fits on one set of items, under varying costs."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+import numpy as np
+
+from distrep.learning.intersection import fit_one_against_rest
+from distrep.learning.search import LaneWeights
+from distrep.learning.solver import LOOSE_GAP, Examples, Solver, State
+from distrep.learning.windows import WindowSpace
+from distrep.settings import Train
+
+
+class Checkpoints(Protocol):
+    """Where the states of a job's fits, which are numbered in order, outlive the process."""
+
+    def restore(self, fit: int) -> State | None: ...
+
+    def offer(self, fit: int, state: State) -> None: ...
+
+
+class NoCheckpoints:
+    def restore(self, fit: int) -> State | None:
+        return None
+
+    def offer(self, fit: int, state: State) -> None:
+        pass
+
+
+class LatentLearner:
+    """The final fit starts where the last trial ended, so that calibration costs few rounds.
+
+    Attributes
+    ----------
+    start : the imputed windows and the constraints from which `fit` starts, if any
+    rounds : how many all fits have taken
+    """
+
+    def __init__(
+        self,
+        examples: Examples,
+        class_scores: Callable[[LaneWeights], np.ndarray],
+        space: WindowSpace,
+        settings: Train,
+        seed: int,
+        checkpoints: Checkpoints | None = None,
+    ) -> None:
+        self._solver = Solver(examples, space, settings, seed)
+        self._class_scores = class_scores
+        self._gap = settings.gap
+        self._checkpoints = checkpoints or NoCheckpoints()
+        self._fits = 0
+        self.start: tuple[np.ndarray, np.ndarray] | None = None
+        self.rounds = 0
+
+    def trial_scores(self, costs: np.ndarray) -> np.ndarray:
+        state = self._solve(self._solver.cold_start, costs, max(self._gap, LOOSE_GAP))
+        self.start = state.imputed, state.constraints
+        return self._class_scores(LaneWeights.of(state.weights))
+
+    def fit(self, costs: np.ndarray) -> State:
+        if start := self.start:
+            return self._solve(lambda: self._solver.warm_start(*start, costs), costs, self._gap)
+        return self._solve(self._solver.cold_start, costs, self._gap)
+
+    def _solve(self, begin: Callable[[], State], costs: np.ndarray, gap: float) -> State:
+        self._fits += 1
+        state = self._checkpoints.restore(self._fits) or begin()
+        while not state.done:
+            state = self._solver.round(state, costs, gap)
+            self._checkpoints.offer(self._fits, state)
+        self.rounds += len(state.history)
+        return state
+
+
+class KernelLearner:
+    def __init__(self, gram: np.ndarray, labels: np.ndarray) -> None:
+        self._gram = gram
+        self._labels = labels
+
+    def trial_scores(self, costs: np.ndarray) -> np.ndarray:
+        coefficients, intercepts = self.fit(costs)
+        return np.einsum("is,sc->ic", self._gram, coefficients) + intercepts
+
+    def fit(self, costs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return fit_one_against_rest(self._gram, self._labels, costs)

@@ -1,0 +1,183 @@
+"""Exhaustive search for each class's best window.
+
+A region's score is the sum of its cells' scores over the norm of its box. So a search is one sparse
+product for the cells, a summed-area table for each region, and a few look-ups for each window.
+Classes ride side by side in the lanes of a vector.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from distrep import simd
+from distrep.encoding.codes import Codes
+from distrep.encoding.rows import span
+from distrep.jit import inlined, kernel
+from distrep.learning.boxes import box_sums, inverse_norms
+from distrep.learning.windows import WindowSpace, WindowTables
+
+LANES = 16
+# The most classes that one search proposes for an item's working set.
+MAX_RIVALS = 16
+
+
+class Found(NamedTuple):
+    """What loss-augmented inference found, for each item.
+
+    Attributes
+    ----------
+    best_windows, best_scores : (items,)
+        The true class's best window.
+    imputed_scores : (items,)
+        The true class's score at the window imputed to the item.
+    classes, windows, values : (items, rivals)
+        The classes with the highest loss-augmented scores, each at its best window, highest first.
+        The true class competes too, at no loss.
+    """
+
+    best_windows: np.ndarray
+    best_scores: np.ndarray
+    imputed_scores: np.ndarray
+    classes: np.ndarray
+    windows: np.ndarray
+    values: np.ndarray
+
+
+class LaneWeights(NamedTuple):
+    """Weights as a search reads them: (blocks of classes, regions, dimensions x LANES)."""
+
+    blocks: np.ndarray
+    classes: int
+
+    @staticmethod
+    def of(weights: np.ndarray) -> "LaneWeights":
+        """Rearrange weights of shape (classes, regions, dimensions)."""
+        classes, regions, dimensions = weights.shape
+        blocks = np.zeros((-(-classes // LANES), regions, dimensions, LANES), np.float32)
+        for number, block in enumerate(blocks):
+            some = weights[number * LANES : (number + 1) * LANES]
+            block[..., : len(some)] = np.moveaxis(some, 0, -1)
+        return LaneWeights(blocks.reshape(len(blocks), regions, -1), classes)
+
+
+class Searcher:
+    """Some items' cell codes, ready to be searched again and again."""
+
+    def __init__(self, codes: Codes, space: WindowSpace) -> None:
+        self.codes = codes
+        self.space = space
+        self.scales = inverse_norms(codes, space)
+
+    def __sizeof__(self) -> int:
+        return self.codes.nbytes + self.scales.nbytes
+
+    def best_windows(self, weights: LaneWeights) -> tuple[np.ndarray, np.ndarray]:
+        """Each class's best score and window, both (items, classes). Ties go to the first."""
+        every = len(self.space.tables.regions)
+        return self._search(weights, every, np.zeros(len(self.scales), np.int64))[:2]
+
+    def loss_augmented(
+        self, weights: LaneWeights, window_count: int, labels: np.ndarray, imputed: np.ndarray
+    ) -> Found:
+        """Search the first `window_count` windows, with a loss of 1 for every wrong class."""
+        scores, windows, at_imputed = self._search(weights, window_count, imputed)
+        truth = np.arange(len(labels)), labels
+        values = scores + np.float32(1)
+        values[truth] = scores[truth]
+        rivals = np.argsort(-values, axis=1, kind="stable")[:, :MAX_RIVALS]
+        return Found(
+            windows[truth],
+            scores[truth],
+            at_imputed[truth],
+            rivals.astype(np.int32),
+            np.take_along_axis(windows, rivals, axis=1),
+            np.take_along_axis(values, rivals, axis=1),
+        )
+
+    def box_rows(self, items: np.ndarray, boxes: np.ndarray) -> tuple[Codes, np.ndarray]:
+        """The sum of codes for each (item, box) pair, and the factor that normalises it."""
+        return box_sums(self.codes, self.space, items, boxes), self.scales[items, boxes]
+
+    def _search(
+        self, weights: LaneWeights, window_count: int, marked: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        found = np.empty((3, len(self.scales), len(weights.blocks) * LANES), np.float32)
+        tables, marked = self.space.tables, marked.astype(np.int64)
+        _search(self.codes, self.scales, tables, weights.blocks, int(window_count), marked, found)
+        scores, windows, at_marked = found[:, :, : weights.classes]
+        return scores, windows.astype(np.int32), at_marked
+
+
+@kernel
+def _search(
+    codes: Codes,
+    scales: np.ndarray,
+    tables: WindowTables,
+    blocks: np.ndarray,
+    window_count: int,
+    marked: np.ndarray,
+    found: np.ndarray,
+) -> None:
+    """Fill `found` with the best scores, their windows, and the scores at the marked windows."""
+    regions, cells = tables.reaches.shape
+    sums = np.zeros((regions, (cells + 1) * LANES), np.float32)
+    for block in range(len(blocks)):
+        for item in range(len(scales)):
+            for region in range(regions):
+                weights, reach = blocks[block, region], tables.reaches[region]
+                _score_cells(codes, item * cells, weights, reach, sums[region])
+                _integrate(sums[region], tables.steps)
+
+            scale, at = scales[item], block * LANES
+            context = _score(sums, scale, tables, 0, 0, tables.context)
+            best, winners = simd.full(LANES, -np.inf), simd.full(LANES, 0)
+            for window in range(window_count):
+                score = context + _score(sums, scale, tables, window, tables.context, regions)
+                winners = simd.where_greater(score, best, simd.full(LANES, window), winners)
+                best = simd.where_greater(score, best, score, best)
+                if window == marked[item]:
+                    simd.store(found[2, item], at, score)
+            simd.store(found[0, item], at, best)
+            simd.store(found[1, item], at, winners)
+
+
+@kernel
+def _score_cells(
+    codes: Codes, first_row: int, weights: np.ndarray, wanted: np.ndarray, table: np.ndarray
+) -> None:
+    """Put each wanted cell's scores under one region's weights at its entry of `table`."""
+    width = codes.values.shape[1]
+    for cell in range(len(wanted)):
+        score = simd.full(LANES, 0)
+        if wanted[cell]:
+            for entry in span(codes, first_row + cell):
+                at = codes.anchors[entry] * width * LANES
+                # A separate sum for each entry keeps the chain of dependent additions short.
+                part = codes.values[entry, 0] * simd.load(LANES, weights, at)
+                for k in range(1, width):
+                    part += codes.values[entry, k] * simd.load(LANES, weights, at + k * LANES)
+                score += part
+        simd.store(table, (cell + 1) * LANES, score)
+
+
+@kernel
+def _integrate(table: np.ndarray, steps: np.ndarray) -> None:
+    for step in range(len(steps)):
+        target, source = steps[step, 0] * LANES, steps[step, 1] * LANES
+        simd.store(table, target, simd.load(LANES, table, target) + simd.load(LANES, table, source))
+
+
+@inlined
+def _score(
+    sums: np.ndarray, scales: np.ndarray, tables: WindowTables, window: int, start: int, end: int
+) -> simd.Vector:
+    """What the regions from `start` to `end` add to a window's score."""
+    score = simd.full(LANES, 0)
+    for region in range(start, end):
+        box = tables.regions[window, region]
+        total = simd.full(LANES, 0)
+        for corner in range(len(tables.signs)):
+            at = region * sums.shape[1] + tables.corners[box, corner] * LANES
+            total += tables.signs[corner] * simd.load(LANES, sums, at)
+        score += tables.gains[region] * scales[box] * total
+    return score

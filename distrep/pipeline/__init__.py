@@ -1,0 +1,1 @@
+"""The stages of a job, as functions of a store, some partitions and the settings."""

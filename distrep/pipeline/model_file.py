@@ -1,0 +1,67 @@
+"""A model as one `.npz` file, which needs nothing else to predict on another machine."""
+
+import io
+import os
+import zipfile
+import zlib
+
+import msgspec
+import numpy as np
+
+from distrep.encoding.encoder import arrays_under
+from distrep.errors import InputError, UnreadableError
+from distrep.pipeline.model import Card, Judge, Model, model_digest
+from distrep.pipeline.records import Record
+from distrep.sources.files import absolute_url, read_file, without_secrets
+from distrep.store.digests import array_digest
+from distrep.store.outputs import write_output
+from distrep.store.store import FORMAT, MARKER, Store
+
+MAX_BYTES = 16 << 30
+
+
+class _Header(msgspec.Struct):
+    distrep_format: int
+    digest: str
+    card: msgspec.Raw
+
+
+def load_model(path: str | os.PathLike[str]) -> Model:
+    """From a run's store, or from an exported file."""
+    url = absolute_url(os.fspath(path)).rstrip("/")
+    if Store(url).get(MARKER) is not None:
+        store = Store.open(url)
+        record = Record.required(store)
+        return Model.read(store, record.model, record.encoder)
+    shown = without_secrets(os.fspath(path))
+    try:
+        return _parse(read_file(url, max_bytes=MAX_BYTES))
+    except UnreadableError as error:
+        raise InputError(f"{shown}: not a run or an exported model: {error}") from None
+    except (ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error, msgspec.DecodeError):
+        raise InputError(f"{shown}: not an exported model, or a damaged one") from None
+
+
+def save_model(model: Model, path: str | os.PathLike[str]) -> None:
+    header = _Header(FORMAT, model.digest, msgspec.Raw(msgspec.json.encode(model.card)))
+    arrays = {f"encoder.{name}": array for name, array in model.encoder_arrays.items()}
+    arrays |= model.judge.arrays | {"header": np.frombuffer(msgspec.json.encode(header), np.uint8)}
+    file = io.BytesIO()
+    np.savez_compressed(file, allow_pickle=False, **arrays)
+    write_output(path, file.getvalue())
+
+
+def _parse(data: bytes) -> Model:
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
+            raise UnreadableError(f"it unpacks to over {MAX_BYTES:,} bytes")
+    arrays = dict(np.load(io.BytesIO(data), allow_pickle=False))
+    header = msgspec.json.decode(arrays.pop("header").tobytes(), type=_Header)
+    if header.distrep_format > FORMAT:
+        raise UnreadableError(f"its format is {header.distrep_format}, so it needs a newer distrep")
+    card, encoder = msgspec.json.decode(header.card, type=Card), arrays_under("encoder", arrays)
+    own = {name: array for name, array in arrays.items() if not name.startswith("encoder.")}
+    encoder_digests = {name: array_digest(array) for name, array in encoder.items()}
+    if model_digest(card, encoder_digests, own) != header.digest:
+        raise UnreadableError("it does not match its digest")
+    return Model(Judge(card, own), encoder, header.digest)

@@ -1,0 +1,128 @@
+"""Training the latent SVM: the workers hold the codes and search them, and the centre solves."""
+
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from distrep.encoding.codes import Codes
+from distrep.learning.learners import LatentLearner
+from distrep.learning.search import Found, LaneWeights, Searcher
+from distrep.learning.solver import Examples, State
+from distrep.learning.windows import WindowSpace
+from distrep.pipeline.encode import CodedPart, Encoding
+from distrep.pipeline.job import Job
+from distrep.settings import Recipe
+from distrep.store.store import Commit
+
+_CHECKPOINT_SECONDS = 10
+
+
+def latent_learner(
+    job: Job,
+    encoding: Encoding,
+    items: np.ndarray,
+    labels: np.ndarray,
+    space: WindowSpace,
+    recipe: Recipe,
+    checkpoints: "StoredCheckpoints",
+) -> LatentLearner:
+    parts, members = encoding.parts(items)
+    held = HeldItems(job, parts, members, labels, space)
+    item_bytes = sum(part.nbytes for part in parts) / len(items)
+    dimensions = parts[0].commit.facts["dimensions"]
+    examples = Examples(labels, dimensions, item_bytes, held.search, held.box_rows)
+    job.progress.start("train", None, "rounds")
+    return LatentLearner(examples, held.scores, space, recipe.train, recipe.seed, checkpoints)
+
+
+class HeldItems:
+    """The training items on the workers. Answers come back in item order, however they are held."""
+
+    def __init__(
+        self,
+        job: Job,
+        parts: list[CodedPart],
+        members: list[np.ndarray],
+        labels: np.ndarray,
+        space: WindowSpace,
+    ) -> None:
+        norm_bytes = 4 * len(space.tables.boxes)
+        sizes = [part.nbytes + norm_bytes * len(part.rows) for part in parts]
+        self._held = job.cluster.hold(partial(_load, space), parts, sizes)
+        self._members = members
+        self._labels = labels
+        self._order = np.argsort(np.concatenate(members))
+        self._part = np.repeat(np.arange(len(parts)), list(map(len, members)))[self._order]
+        self._row = np.concatenate([np.arange(len(some)) for some in members])[self._order]
+
+    def search(self, weights: LaneWeights, window_count: int, imputed: np.ndarray) -> Found:
+        arguments = [(window_count, self._labels[some], imputed[some]) for some in self._members]
+        return Found(*self._in_item_order(_loss_augmented, arguments, weights))
+
+    def scores(self, weights: LaneWeights) -> np.ndarray:
+        return self._in_item_order(_best_windows, [None] * len(self._members), weights)[0]
+
+    def box_rows(self, items: np.ndarray, boxes: np.ndarray) -> tuple[Codes, np.ndarray]:
+        order = np.argsort(self._part[items], kind="stable")
+        numbers, starts = np.unique(self._part[items][order], return_index=True)
+        requests = zip(numbers.tolist(), np.split(order, starts[1:]), strict=True)
+        arguments = {number: (self._row[items[some]], boxes[some]) for number, some in requests}
+        found = self._held.map(_box_rows, arguments, None)
+        sums, scales = zip(*(found[number] for number in arguments), strict=True)
+        back = np.argsort(order)
+        return Codes.join(sums).take(back), np.concatenate(scales)[back]
+
+    def _in_item_order(
+        self, task: Callable[..., Sequence[np.ndarray]], arguments: list[Any], weights: LaneWeights
+    ) -> list[np.ndarray]:
+        found = self._held.map(task, dict(enumerate(arguments)), weights)
+        columns = zip(*(found[number] for number in range(len(arguments))), strict=True)
+        return [np.concatenate(column)[self._order] for column in columns]
+
+
+def _load(space: WindowSpace, part: CodedPart) -> Searcher:
+    return Searcher(part.load(), space)
+
+
+def _loss_augmented(searcher: Searcher, arguments: tuple, weights: LaneWeights) -> Found:
+    return searcher.loss_augmented(weights, *arguments)
+
+
+def _best_windows(searcher: Searcher, _: None, weights: LaneWeights) -> Sequence[np.ndarray]:
+    return searcher.best_windows(weights)
+
+
+def _box_rows(searcher: Searcher, arguments: tuple, _: None) -> tuple[Codes, np.ndarray]:
+    return searcher.box_rows(*arguments)
+
+
+class StoredCheckpoints:
+    """Saves a state now and then. When that happens affects how much a restart repeats, no more."""
+
+    def __init__(self, job: Job, shelf: str) -> None:
+        self._job = job
+        self._shelf = shelf
+        self._saved: dict[str, Commit] = job.use(shelf)
+        self._due = time.monotonic() + _CHECKPOINT_SECONDS
+
+    def restore(self, fit: int) -> State | None:
+        commit = self._saved.get(f"fit-{fit}")
+        return State.from_arrays(self._job.store.read(commit)) if commit else None
+
+    def offer(self, fit: int, state: State) -> None:
+        now = state.history[-1]
+        self._job.progress.advance(1, f"{now.windows:.0f} windows, gap {now.gap:.1%}")
+        name = f"fit-{fit}"
+        if time.monotonic() >= self._due or (state.done and name in self._saved):
+            former = self._saved.get(name)
+            self._saved[name] = self._job.store.write(self._shelf, name, state.to_arrays())
+            if former:
+                self._job.store.remove(former.group)
+            self._due = time.monotonic() + _CHECKPOINT_SECONDS
+
+    def discard(self) -> None:
+        for commit in self._saved.values():
+            self._job.store.revoke(commit)

@@ -1,0 +1,100 @@
+"""A trained model as users hold it."""
+
+import os
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+
+from distrep.cluster.choice import ClusterChoice, OnDemand
+from distrep.errors import InputError
+from distrep.pipeline.describe import READS, Describer
+from distrep.pipeline.job import Job, Progress, Silent
+from distrep.pipeline.model import Model
+from distrep.pipeline.model_file import load_model, save_model
+from distrep.pipeline.predict import predict_items, predict_resumably
+from distrep.pipeline.predictions import Prediction
+from distrep.sources.source import read_source
+from distrep.store.store import Store
+
+# Fewer items than this are done before a local cluster would have started.
+_WORTH_A_CLUSTER = {"video": 16, "other": 400}
+
+
+@dataclass(frozen=True, repr=False)
+class Predictor:
+    """What `distrep.load` returns."""
+
+    model: Model
+    extractor: Callable[[str], Any] | str | None = None
+
+    def __repr__(self) -> str:
+        return f"Predictor({len(self.classes)} classes, digest={self.digest!r})"
+
+    @property
+    def classes(self) -> list[str]:
+        return self.model.card.classes
+
+    @property
+    def digest(self) -> str:
+        return self.model.digest
+
+    @property
+    def describer(self) -> Describer:
+        """A model never names code to run, so one trained with an extractor is given it again."""
+        features = self.model.card.features
+        if (features.kind == "custom") != (self.extractor is not None):
+            needs = f"the extractor {features.extractor}" if features.extractor else "no extractor"
+            raise InputError(f"this model was trained with {needs}: predict with the same")
+        return Describer.of(features, self.extractor)
+
+    def predict(
+        self,
+        source: Any,
+        *,
+        store: str | os.PathLike[str] | None = None,
+        client: Any = None,
+        workers: int | None = None,
+        scheduler: str | None = None,
+        progress: Progress | None = None,
+    ) -> list[Prediction]:
+        """One prediction for each item, in order. A file that cannot be read is `failed`.
+
+        Parameters
+        ----------
+        source : path, URL, DataFrame or list
+            One file, a folder, a manifest, or a list of paths. Labels are not needed.
+        store : path or URL, optional
+            Keeps the results, so that another call reads only the files that are new or changed.
+        client, workers, scheduler, progress : optional
+            As for `distrep.run`, except that a small job runs in this process by default.
+        """
+        choice = ClusterChoice(client, workers, scheduler)
+        items, describer = read_source(source, labelled=False).items, self.describer
+        kind = "video" if READS.get(describer.settings.kind) == "video" else "other"
+        if len(items) < _WORTH_A_CLUSTER[kind]:
+            choice = choice.or_in_process()
+        progress = progress or Silent()
+        with closing(OnDemand(choice)) as cluster:
+            if store is None:
+                verdicts = predict_items(items, self.model, describer, cluster, progress)
+            else:
+                job = Job(Store.create(store), cluster, progress)
+                verdicts = predict_resumably(job, items, self.model, describer)
+                job.journal.state = "finished"
+                job.journal.save(job.store)
+        return [Prediction.of(*pair, self.classes) for pair in zip(items, verdicts, strict=True)]
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model as one file, which `distrep.load` and `distrep predict` take."""
+        save_model(self.model, path)
+
+
+def load(
+    model: str | os.PathLike[str], *, extractor: Callable[[str], Any] | str | None = None
+) -> Predictor:
+    """Open the model in a run's store, or in a file that was exported from one.
+
+    `extractor` is needed only for a model that was trained with the user's own.
+    """
+    return Predictor(load_model(model), extractor)

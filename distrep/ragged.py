@@ -1,0 +1,27 @@
+"""Rows of unequal length, kept as flat arrays and the offsets at which each row starts."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+
+def offsets_of(lengths: Sequence[int] | np.ndarray) -> np.ndarray:
+    """Where each row starts, then where the last one ends."""
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=offsets[1:])
+    return offsets
+
+
+def joined_offsets(parts: Sequence[np.ndarray]) -> np.ndarray:
+    """The offsets of several ragged arrays laid end to end."""
+    return offsets_of(np.concatenate([np.diff(offsets) for offsets in parts]))
+
+
+def take_rows(flat: np.ndarray, offsets: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """The entries of `rows`, in that order. Each run of consecutive rows is one copy."""
+    if not len(rows):
+        return flat[:0].copy()
+    breaks = np.flatnonzero(np.diff(rows) != 1)
+    starts = offsets[rows[np.r_[0, breaks + 1]]].tolist()
+    ends = offsets[rows[np.r_[breaks, -1]] + 1].tolist()
+    return np.concatenate([flat[start:end] for start, end in zip(starts, ends, strict=True)])

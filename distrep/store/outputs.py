@@ -1,0 +1,53 @@
+"""Writing one whole file: a record in a store, or a result where a user asked for it."""
+
+import os
+import secrets
+from collections.abc import Iterable
+from pathlib import Path
+
+from distrep.errors import DistrepError, InputError
+from distrep.sources.files import absolute_url, file_system, is_url, without_secrets
+
+
+def replace_file(url: str, data: bytes) -> None:
+    """A reader sees the old file or the new one, and never a part."""
+    if is_url(url):
+        file_system(url).pipe_file(url, data)
+        return
+    path = Path(url)
+    if path.exists() and not path.is_file():  # such as /dev/stdout
+        path.write_bytes(data)
+        return
+    path.parent.mkdir(parents=True, exist_ok=True)
+    aside = path.with_name(f".{path.name[:100]}.{secrets.token_hex(6)}")
+    try:
+        aside.write_bytes(data)
+        aside.replace(path)
+    finally:
+        aside.unlink(missing_ok=True)
+
+
+def check_destination(path: str, inputs: Iterable[str] = ()) -> None:
+    """Refuse, before the work is done, a file that could not be written or that is an input."""
+    url = absolute_url(path)
+    if _resolved(url) in (_resolved(absolute_url(each)) for each in inputs):
+        raise InputError(f"{without_secrets(path)}: it is an input, and would be overwritten")
+    if is_url(url):
+        return
+    if Path(url).is_dir():
+        raise InputError(f"{path}: it is a folder: name a file to write")
+    folder = next(parent for parent in Path(url).parents if parent.exists())
+    if not (os.access(url, os.W_OK) or (folder.is_dir() and os.access(folder, os.W_OK))):
+        raise InputError(f"{path}: cannot write in {folder}")
+
+
+def write_output(path: str | os.PathLike[str], data: bytes) -> None:
+    url = absolute_url(os.fspath(path))
+    try:
+        replace_file(url if is_url(url) or url.startswith("/dev/") else _resolved(url), data)
+    except OSError as error:
+        raise DistrepError(f"{without_secrets(url)}: cannot be written: {error}") from None
+
+
+def _resolved(url: str) -> str:
+    return url if is_url(url) else os.path.realpath(url)
