@@ -74,6 +74,7 @@ def run(
     client: Any = None,
     workers: int | None = None,
     scheduler: str | None = None,
+    cluster: str | os.PathLike[str] | None = None,
     progress: Progress | None = None,
 ) -> Run:
     """Train a model on labelled items and test it. Calling again with the same store resumes.
@@ -99,9 +100,10 @@ def run(
         Read again the unchanged files that failed before.
     extractor : function, optional
         From a file's path to its descriptors, or to (descriptors, positions).
-    client, workers, scheduler : optional
-        At most one: a Dask `Client`, the size of a local cluster (0 works in this process), or a
-        scheduler's address. By default a local cluster has a worker for each core.
+    client, workers, scheduler, cluster : optional
+        At most one: a Dask `Client`, the size of a local cluster (0 works in this process), a
+        scheduler's address, or a TOML file that describes a cluster to start. By default a local
+        cluster has a worker for each core.
     progress : optional
         Told how far each stage has come.
 
@@ -112,10 +114,10 @@ def run(
     DistrepError
         If the job failed. What was finished is kept.
     """
-    choice = ClusterChoice(client, workers, scheduler)
+    choice = ClusterChoice(client, workers, scheduler, cluster)
     settings = {**(settings or {}), **({} if folds is None else {"split.folds": folds})}
     options = {"until": until, "update": update, "retry_failed": retry_failed}
     request = make_request(source, recipe, settings, extractor, **options)
-    with closing(OnDemand(choice)) as cluster:
-        job = Job(Store.create(store), cluster, progress or Silent())
+    with closing(OnDemand(choice)) as connected:
+        job = Job(Store.create(store), connected, progress or Silent())
         return Run(job.store, run_job(job, request))

@@ -56,6 +56,7 @@ class Predictor:
         client: Any = None,
         workers: int | None = None,
         scheduler: str | None = None,
+        cluster: str | os.PathLike[str] | None = None,
         progress: Progress | None = None,
     ) -> list[Prediction]:
         """One prediction for each item, in order. A file that cannot be read is `failed`.
@@ -66,20 +67,20 @@ class Predictor:
             One file, a folder, a manifest, or a list of paths. Labels are not needed.
         store : path or URL, optional
             Keeps the results, so that another call reads only the files that are new or changed.
-        client, workers, scheduler, progress : optional
+        client, workers, scheduler, cluster, progress : optional
             As for `distrep.run`, except that a small job runs in this process by default.
         """
-        choice = ClusterChoice(client, workers, scheduler)
+        choice = ClusterChoice(client, workers, scheduler, cluster)
         items, describer = read_source(source, labelled=False).items, self.describer
         kind = "video" if READS.get(describer.settings.kind) == "video" else "other"
         if len(items) < _WORTH_A_CLUSTER[kind]:
             choice = choice.or_in_process()
         progress = progress or Silent()
-        with closing(OnDemand(choice)) as cluster:
+        with closing(OnDemand(choice)) as connected:
             if store is None:
-                verdicts = predict_items(items, self.model, describer, cluster, progress)
+                verdicts = predict_items(items, self.model, describer, connected, progress)
             else:
-                job = Job(Store.create(store), cluster, progress)
+                job = Job(Store.create(store), connected, progress)
                 verdicts = predict_resumably(job, items, self.model, describer)
                 job.journal.state = "finished"
                 job.journal.save(job.store)

@@ -50,10 +50,15 @@ class Split(Section, frozen=True):
 class Features(Section, frozen=True):
     """How a file becomes descriptors."""
 
-    kind: Literal["sift", "colour-sift", "cuboids", "harris", "flow", "ready", "custom"] = "sift"
+    kind: Literal["sift", "colour-sift", "cuboids", "harris", "flow", "deep", "ready", "custom"] = (
+        "sift"
+    )
     max_side: Annotated[int, Meta(ge=16)] = 640
     step: Count = 8
     bin_sizes: Counts = (4, 6, 8)
+    model: str = "facebook/dinov2-small"
+    patches: Annotated[int, Meta(ge=2, le=64)] = 16
+    frame_rate: Annotated[float, Meta(gt=0, le=60)] = 1
     extractor: str | None = None
     stored: bool = True
     timeout: Positive = 300

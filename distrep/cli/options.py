@@ -36,4 +36,8 @@ WorkersOption = Annotated[
 SchedulerOption = Annotated[
     str | None, Option("--scheduler", metavar="ADDRESS", help="Join this Dask scheduler.")
 ]
+ClusterOption = Annotated[
+    str | None,
+    Option("--cluster", metavar="FILE.toml", help="Start a SLURM or Kubernetes cluster."),
+]
 JsonOption = Annotated[bool, Option("--json", help="Print one JSON object on standard output.")]

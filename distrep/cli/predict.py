@@ -24,6 +24,7 @@ def predict(
     ] = None,
     workers: options.WorkersOption = None,
     scheduler: options.SchedulerOption = None,
+    cluster: options.ClusterOption = None,
     json: options.JsonOption = False,
 ) -> None:
     """Label new items, and say where the evidence is."""
@@ -34,7 +35,12 @@ def predict(
     predictor = distrep.load(model, extractor=extractor)
     with shown_progress() as progress:
         predictions = predictor.predict(
-            source, store=store, workers=workers, scheduler=scheduler, progress=progress
+            source,
+            store=store,
+            workers=workers,
+            scheduler=scheduler,
+            cluster=cluster,
+            progress=progress,
         )
     write_output(out, predictions_csv(predictions))
 

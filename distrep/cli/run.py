@@ -33,6 +33,7 @@ def run(
     ] = False,
     workers: options.WorkersOption = None,
     scheduler: options.SchedulerOption = None,
+    cluster: options.ClusterOption = None,
     json: options.JsonOption = False,
 ) -> None:
     """Train a model on labelled items, and test it. The same command again resumes."""
@@ -47,6 +48,7 @@ def run(
             retry_failed=retry_failed,
             workers=workers,
             scheduler=scheduler,
+            cluster=cluster,
             progress=progress,
         )
     complain_of_problems(done.summary, done.store)

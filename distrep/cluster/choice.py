@@ -1,5 +1,6 @@
 """From a user's options to a cluster. Nothing starts, or is imported, until there is work."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,11 +21,13 @@ class ClusterChoice:
     client : a `distributed.Client`, which is left open
     workers : the size of a local cluster; 0 works in this process
     scheduler : the address of a running scheduler
+    cluster : a TOML file that describes a cluster to start
     """
 
     client: Any = None
     workers: int | None = None
     scheduler: str | None = None
+    cluster: str | os.PathLike[str] | None = None
 
     def __post_init__(self) -> None:
         if len(self.given) > 1:

@@ -1,5 +1,4 @@
-"""Calling a function in a child process, so that a file that crashes or hangs a decoder takes
-nothing else with it.
+"""Reading files in a child process, so that one that crashes or hangs takes nothing else with it.
 
 Dask's workers may not use `multiprocessing`, so the child is a plain subprocess that answers
 pickled calls on its pipes. It is kept for the next call, and ends when its parent does.
@@ -13,23 +12,51 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
 
 from distrep.errors import DistrepError, UnreadableError
 
 R = TypeVar("R")
+T = TypeVar("T")
 
+_PIPE_BYTES = 2**20
 _ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "MKL", "OPENBLAS")}
 _idle: queue.SimpleQueue[subprocess.Popen[bytes]] = queue.SimpleQueue()
 
 
-def isolated(timeout: float, function: Callable[..., R], *arguments: Any) -> R:
-    """`function(*arguments)`. Raises `UnreadableError` if it hangs, or crashes twice.
+def isolated_each(
+    read: Callable[[T], R], files: Sequence[T], timeout: float | None, batch: int = 1
+) -> Iterator[R | UnreadableError]:
+    """`read(file)` for each file, or why it cannot be read. With no timeout, in this process.
 
-    The first crash is forgiven, because the cause may be an earlier call or a signal from outside.
+    If a batch ends the child, its files are read again one by one, to find the culprit.
     """
+    if timeout is None:
+        yield from (_read_each(read, [file])[0] for file in files)
+        return
+    for first in range(0, len(files), batch):
+        some = files[first : first + batch]
+        try:
+            outcomes: Iterable[R | UnreadableError] = _in_child(timeout, _read_each, read, some)
+        except UnreadableError as error:
+            outcomes = isolated_each(read, some, timeout) if len(some) > 1 else [error]
+        yield from outcomes
+
+
+def _read_each(read: Callable[[T], R], files: Sequence[T]) -> list[R | UnreadableError]:
+    outcomes: list[R | UnreadableError] = []
+    for file in files:
+        try:
+            outcomes.append(read(file))
+        except UnreadableError as error:
+            outcomes.append(error)
+    return outcomes
+
+
+def _in_child(timeout: float, function: Callable[..., R], *arguments: Any) -> R:
+    """A first crash is forgiven, as its cause may be an earlier call or a signal from outside."""
     request = pickle.dumps((timeout, function, arguments))
     for fresh in (False, True):
         child = _start() if fresh else _idle_or_new()
@@ -64,9 +91,10 @@ def _idle_or_new() -> subprocess.Popen[bytes]:
 
 def _start() -> subprocess.Popen[bytes]:
     child = subprocess.Popen(
-        [sys.executable, "-P", "-m", __name__],
+        [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
+        pipesize=_PIPE_BYTES,
         env=os.environ
         | _ONE_THREAD
         | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
@@ -83,7 +111,7 @@ def _end(child: subprocess.Popen[bytes]) -> int:
     return child.wait()
 
 
-def _serve() -> None:
+def serve() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to handle.
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # What a library prints must not end up among the answers.
@@ -102,7 +130,3 @@ def _serve() -> None:
             pickle.dump(answer, answers, protocol=5)
             answers.flush()
     os._exit(0)
-
-
-if __name__ == "__main__":
-    _serve()

@@ -5,7 +5,7 @@ product for the cells, a summed-area table for each region, and a few look-ups f
 Classes ride side by side in the lanes of a vector.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -170,7 +170,7 @@ def _integrate(table: np.ndarray, steps: np.ndarray) -> None:
 @inlined
 def _score(
     sums: np.ndarray, scales: np.ndarray, tables: WindowTables, window: int, start: int, end: int
-) -> simd.Vector:
+) -> Any:
     """What the regions from `start` to `end` add to a window's score."""
     score = simd.full(LANES, 0)
     for region in range(start, end):

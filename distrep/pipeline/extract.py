@@ -11,9 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from distrep.encoding.signature import signature
 from distrep.errors import DistrepError, UnreadableError
-from distrep.features.signature import LENGTH, signature
-from distrep.pipeline.describe import READS, Describer, Description, Layout, Outcome
+from distrep.pipeline.describe import READS, Describer
+from distrep.pipeline.description import Description, Layout, Outcome
 from distrep.pipeline.identify import Identified, identify, runs
 from distrep.pipeline.job import Job
 from distrep.ragged import offsets_of
@@ -159,9 +160,7 @@ class _Draft:
             arrays["positions"] = np.concatenate([each.positions for each in filled])
             arrays["offsets"] = offsets_of(counts)
         if filled and READS.get(describer.settings.kind) in ("picture", "video"):
-            arrays["signatures"] = np.array(
-                [signature(e.values, e.places) for e in filled]
-            ).reshape(-1, LENGTH)
+            arrays["signatures"] = np.array([signature(e.values, e.places) for e in filled])
         reasons = [str(each) if isinstance(each, UnreadableError) else "" for each in self.outcomes]
         return store.write(
             place,

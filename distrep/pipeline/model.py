@@ -14,7 +14,7 @@ from distrep.learning.calibration import Calibration
 from distrep.learning.intersection import IntersectionClassifier
 from distrep.learning.linear import Decisions, LinearClassifier
 from distrep.learning.windows import WindowSpace
-from distrep.pipeline.describe import Description, Layout, Outcome
+from distrep.pipeline.description import Description, Layout, Outcome
 from distrep.pipeline.predictions import Verdict
 from distrep.settings import Encode, Features, Train
 from distrep.store.digests import array_digest, fingerprint

@@ -12,7 +12,7 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 
 from distrep.errors import UnreadableError
 from distrep.sources.files import read_file
-from distrep.sources.items import Region
+from distrep.sources.items import Item, Region
 from distrep.sources.tones import to_eight_bits
 
 MAX_PIXELS = 150_000_000
@@ -73,6 +73,10 @@ def read_picture(
         raise UnreadableError(_PAST_THE_LIMIT) from None
     except Exception as error:  # Pillow's decoders have no one exception for bad data.
         raise UnreadableError(f"the picture is truncated or damaged: {error}") from error
+
+
+def read_item(item: Item, *, max_side: int | None, colour: bool = False) -> Picture:
+    return read_picture(item.url, max_side=max_side, region=item.region, colour=colour)
 
 
 @cache
