@@ -84,7 +84,7 @@ class LinearClassifier:
         scores = covers @ cell_scores * scales[crops]
         best = scores.max()
         votes = np.exp((scores - best) / (_TEMPERATURE * abs(best) or 1))
-        return (votes @ edges / votes.sum()).reshape(-1, 2)
+        return (votes @ edges / votes.sum()).clip(0, 1).reshape(-1, 2)
 
 
 @kernel
