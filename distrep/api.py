@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from distrep.cluster.choice import ClusterChoice, OnDemand
+from distrep.outages import outages_told
 from distrep.pipeline.flow import run_job
 from distrep.pipeline.job import Job, Progress, Silent
 from distrep.pipeline.outputs import read_evaluation
@@ -118,6 +119,9 @@ def run(
     settings = {**(settings or {}), **({} if folds is None else {"split.folds": folds})}
     options = {"until": until, "update": update, "retry_failed": retry_failed}
     request = make_request(source, recipe, settings, extractor, **options)
-    with closing(OnDemand(choice)) as connected:
-        job = Job(Store.create(store), connected, progress or Silent())
+    with outages_told(os.fspath(store)):
+        opened = Store.create(store)
+    urls = [item.url for item in request.listing.items]
+    with outages_told(), closing(OnDemand(choice, urls, opened)) as connected:
+        job = Job(opened, connected, progress or Silent())
         return Run(job.store, run_job(job, request))

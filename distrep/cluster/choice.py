@@ -2,12 +2,18 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, TypeVar
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from distrep.cluster.base import Cluster, Held, InProcess
+from distrep.cluster.cluster_file import Kubernetes, Slurm, read_cluster_file
 from distrep.errors import InputError
+
+if TYPE_CHECKING:
+    from distrep.cluster.on_dask import OnDask
+    from distrep.store.store import Store
 
 R = TypeVar("R")
 
@@ -34,6 +40,7 @@ class ClusterChoice:
             raise InputError(f"choose one of {' and '.join(self.given)}")
         if self.workers is not None and self.workers < 0:
             raise InputError(f"workers must be 0 or more, not {self.workers}")
+        self.described()
 
     @property
     def given(self) -> list[str]:
@@ -43,11 +50,39 @@ class ClusterChoice:
         """For a job too small to be worth starting a cluster that nobody asked for."""
         return self if self.given else ClusterChoice(workers=0)
 
-    def connect(self) -> Cluster:
+    @property
+    def is_local(self) -> bool:
+        return self.given in ([], ["workers"])
+
+    def described(self) -> Slurm | Kubernetes | None:
+        return None if self.cluster is None else read_cluster_file(self.cluster)
+
+    def connect(self, urls: Sequence[str] = (), store: "Store | None" = None) -> Cluster:
+        """Workers that may be elsewhere must show that they reach the files and the store."""
         if self.workers == 0:
             return InProcess()
+        if self.is_local:
+            return self.on_dask()
+        from distrep.cluster.preflight import Checked, Needs, check_workers
+
+        with ExitStack() as unless_fit:
+            dask, needs = unless_fit.enter_context(closing(self.on_dask())), Needs.of(urls, store)
+            check_workers(dask, needs)
+            unless_fit.pop_all()
+            return Checked(dask, needs)
+
+    def on_dask(self) -> "OnDask":
         from distrep.cluster import connect
 
+        match self.described():
+            case Slurm() as settings:
+                from distrep.cluster.slurm import start_slurm
+
+                return start_slurm(settings)
+            case Kubernetes() as settings:
+                from distrep.cluster.kubernetes import start_kubernetes
+
+                return start_kubernetes(settings)
         if self.client is not None:
             return connect.borrow(self.client)
         if self.scheduler is not None:
@@ -56,14 +91,19 @@ class ClusterChoice:
 
 
 class OnDemand:
-    """A cluster that is connected to when the first task needs it."""
+    """A cluster that is connected to when the first task needs it.
 
-    def __init__(self, choice: ClusterChoice) -> None:
-        self._choice = choice
+    `urls` are the source's files, and `store` is where tasks will write.
+    """
+
+    def __init__(
+        self, choice: ClusterChoice, urls: Sequence[str] = (), store: "Store | None" = None
+    ) -> None:
+        self._connect = partial(choice.connect, urls, store)
 
     @cached_property
     def _cluster(self) -> Cluster:
-        return self._choice.connect()
+        return self._connect()
 
     def map(
         self, task: Callable[..., R], parts: Sequence[Any], *shared: Any

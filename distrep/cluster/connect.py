@@ -2,29 +2,27 @@
 
 import logging
 import os
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from importlib.machinery import ModuleSpec
+from typing import Any
+from urllib.parse import urlsplit
 
 import dask
 from dask.system import CPU_COUNT
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, Security
 from distributed.system import MEMORY_LIMIT
 
+from distrep.cluster.environment import LOCAL_CONFIG
 from distrep.cluster.on_dask import OnDask
 from distrep.errors import DistrepError, InputError
 
+logger = logging.getLogger(__name__)
+
 _MEMORY_PER_WORKER = 2**30
-_LOCAL_CONFIG = {
-    # The profiler's sampling takes the GIL from short tasks, and nobody is there to read it.
-    "distributed.worker.profile.enabled": False,
-    "distributed.scheduler.worker-ttl": "60s",
-    "distributed.admin.large-graph-warning-threshold": "1TB",
-    # Left alone, glibc returns each large array to the system, and faults the next one in anew.
-    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2**27,
-    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 2**25,
-}
+_LOOPBACK = re.compile(r"localhost|127[\d.]+|::1")
 
 
 def borrow(client: Client) -> OnDask:
@@ -34,32 +32,65 @@ def borrow(client: Client) -> OnDask:
 
 
 def join(address: str) -> OnDask:
+    """A `tls://` address takes its certificates from Dask's configuration."""
     resources = ExitStack()
     try:
-        return OnDask(resources.enter_context(Client(address, set_as_default=False)), resources)
-    except ValueError as error:
+        place = urlsplit(address if "://" in address else f"tcp://{address}")
+        if place.scheme == "tls":
+            _check_certificates(address)
+        client = resources.enter_context(Client(address, set_as_default=False))
+    except InputError:
+        raise
+    except (ValueError, RuntimeError) as error:
         raise InputError(f"{address}: not a scheduler's address: {error}") from None
     except OSError as error:
-        raise DistrepError(f"{address}: no scheduler answers there: {error}") from None
+        raise DistrepError(
+            f"{address}: no scheduler answers there, or it refused this client "
+            f"({error.__cause__ or error})"
+        ) from None
+    if place.scheme == "tcp" and not _LOOPBACK.fullmatch(place.hostname or ""):
+        logger.warning("%s has no TLS: whoever reaches it can run code on its workers", address)
+    return OnDask(client, resources)
 
 
 def start_local(workers: int | None) -> OnDask:
     """Whoever reaches a scheduler can run code on it, so everything listens on loopback only."""
     with ExitStack() as resources:
-        resources.enter_context(dask.config.set(_LOCAL_CONFIG))
+        resources.enter_context(dask.config.set(LOCAL_CONFIG))
         resources.enter_context(_environment_restored())
         resources.enter_context(_main_script_hidden())
-        cluster = LocalCluster(
-            n_workers=workers or max(min(CPU_COUNT, MEMORY_LIMIT // _MEMORY_PER_WORKER), 1),
-            threads_per_worker=1,
-            host="127.0.0.1",
-            dashboard_address="127.0.0.1:0",
-            scheduler_kwargs={"dashboard": False},
-            silence_logs=logging.CRITICAL,
-        )
-        resources.enter_context(cluster)
-        client = resources.enter_context(Client(cluster, set_as_default=False))
+        client = start_scheduler(resources, workers or local_size(), host="127.0.0.1")
         return OnDask(client, resources.pop_all())
+
+
+def local_size() -> int:
+    return max(min(CPU_COUNT, MEMORY_LIMIT // _MEMORY_PER_WORKER), 1)
+
+
+def start_scheduler(resources: ExitStack, workers: int, **listening: Any) -> Client:
+    """A scheduler in this process, with so many workers on this machine."""
+    cluster = LocalCluster(
+        n_workers=workers,
+        threads_per_worker=1,
+        dashboard_address="127.0.0.1:0",
+        scheduler_kwargs={"dashboard": False},
+        silence_logs=logging.CRITICAL,
+        **listening,
+    )
+    resources.enter_context(cluster)
+    return resources.enter_context(Client(cluster, set_as_default=False))
+
+
+def _check_certificates(address: str) -> None:
+    try:
+        context = Security().get_connection_args("client")["ssl_context"]
+    except OSError as error:
+        raise InputError(f"{address}: Dask's certificates cannot be loaded: {error}") from None
+    if context is None:
+        raise InputError(
+            f"{address}: it needs a certificate: set DASK_CONFIG to the cluster's file, "
+            "or distributed.comm.tls in Dask's configuration"
+        )
 
 
 @contextmanager
