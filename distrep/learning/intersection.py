@@ -3,15 +3,22 @@
     K(a, b) = sum over features of min(a, b)
 
 Only features that both items have contribute. So one side is held by columns, as an inverted
-index, and the work is the number of shared features rather than pairs times length.
+index. The other side rides in the lanes of a vector, 16 items at a time, and a feature's list is
+walked once for all of them, or not at all if none has that feature. Every pair's terms are added
+in the order of the features, so its value does not depend on which other items are present.
 """
 
+import math
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 from scipy import sparse
 
+from distrep import simd
 from distrep.encoding.codes import Codes
+from distrep.encoding.rows import mark, no_marks, span
 from distrep.errors import InputError
 from distrep.jit import kernel
 from distrep.learning.boxes import box_sums
@@ -21,13 +28,21 @@ from distrep.learning.windows import WindowSpace
 # The Gram matrix is held whole: 1.8 GB at this size.
 MAX_ITEMS = 15_000
 
+_LANES = 16
+# The running sums of this many rows stay in the cache, and so do this many features' lists.
+_ROWS_AT_ONCE = 128
+_FEATURES_AT_ONCE = 1024
+# Sums are float32 within a stretch of the features and float64 across, which keeps six digits.
+_STRETCHES = 16
 
-def refuse_too_many(items: int) -> None:
+
+def refuse_too_many(
+    items: int, instead: str = "set train.classifier=linear and encode.power=0.5"
+) -> None:
     if items > MAX_ITEMS:
         raise InputError(
             f"the intersection-kernel SVM takes at most {MAX_ITEMS:,} training items, not "
-            f"{items:,}. The linear SVM on square roots scales, and is as accurate: "
-            "set train.classifier=linear and encode.power=0.5"
+            f"{items:,}. The linear SVM on square roots scales, and is as accurate: {instead}"
         )
 
 
@@ -40,18 +55,57 @@ def pyramid_histograms(codes: Codes, space: WindowSpace) -> sparse.csr_array:
     )
     level_weights = 0.5 ** (space.levels - np.maximum(np.arange(space.levels), 1))
     weights = np.repeat(level_weights, space.level_sizes).astype(np.float32)
-    histograms = sums.to_scipy(len(regions))
-    histograms.data *= weights[histograms.indices // sums.dimensions]
-    for start, end in zip(histograms.indptr[:-1], histograms.indptr[1:], strict=True):
-        histograms.data[start:end] /= histograms.data[start:end].sum() or 1
-    return histograms
+    width = len(regions) * sums.anchor_count
+    index_type = sparse.get_index_dtype(maxval=max(width, len(sums.anchors)))
+    columns, values = np.empty(len(sums.anchors), index_type), np.empty(len(sums.anchors), "f4")
+    _side_by_side(sums, weights, columns, values)
+    offsets = sums.offsets[:: len(regions)].astype(index_type)
+    return sparse.csr_array((values, columns, offsets), (items, width))
 
 
 def intersection_gram(rows: sparse.csr_array, others: sparse.csc_array) -> np.ndarray:
-    """The kernel between each of `rows` and each of `others`, which are items held by columns."""
-    gram = np.zeros((rows.shape[0], others.shape[0]))
-    _intersect(*_unsigned(rows), *_unsigned(others), gram)
+    """The kernel between each of `rows` and each of `others`, which are items held by columns.
+
+    Both are `float32`, not negative, and without repeated entries. Rows have sorted indices.
+    """
+    offsets, features, values = _unsigned(rows)
+    lists, (count, width) = _unsigned(others), others.shape
+    edges = np.linspace(0, width, min(_STRETCHES, width // _FEATURES_AT_ONCE + 1) + 1).astype(int)
+    gram = np.empty((rows.shape[0], count))
+    for first in range(0, len(gram), _ROWS_AT_ONCE):
+        bounds = offsets[first : first + _ROWS_AT_ONCE + 1]
+        cursors, ends = bounds[:-1].copy(), bounds[1:]
+        totals = np.zeros((-(-len(ends) // _LANES), count * _LANES))
+        for start, stop in pairwise(edges):
+            sums = _aligned_zeros(totals.shape)
+            _intersect(cursors, ends, features, values, *lists, start, stop, sums)
+            totals += sums
+        by_row = totals.reshape(len(totals), count, _LANES).swapaxes(1, 2)
+        gram[first : first + len(ends)] = np.concatenate(by_row)[: len(ends)]
     return gram
+
+
+def kernel_scores(
+    rows: sparse.csr_array,
+    support: sparse.csc_array,
+    coefficients: np.ndarray,
+    intercepts: np.ndarray,
+) -> np.ndarray:
+    """Each row's score for each class. Only a strip of the kernel's values is held at a time."""
+    scores = np.empty((rows.shape[0], len(intercepts)))
+    for first in range(0, len(scores), _ROWS_AT_ONCE):
+        strip = np.s_[first : first + _ROWS_AT_ONCE]
+        gram = intersection_gram(rows[strip], support)
+        # Unlike BLAS, einsum adds in one order however many rows there are.
+        scores[strip] = np.einsum("is,sc->ic", gram, coefficients) + intercepts
+    return scores
+
+
+def _aligned_zeros(shape: tuple[int, ...]) -> np.ndarray:
+    """A vector that straddles two cache lines costs twice as much to update."""
+    spare = np.zeros(math.prod(shape) + _LANES, np.float32)
+    skip = -spare.ctypes.data // spare.itemsize % _LANES
+    return spare[skip : skip + math.prod(shape)].reshape(shape)
 
 
 def _unsigned(matrix: sparse.sparray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -71,10 +125,12 @@ def fit_one_against_rest(
         gram = gram[np.ix_(used, used)]
     classes = labels.max() + 1
     coefficients, intercepts = np.zeros((len(labels), classes)), np.zeros(classes)
-    for label in range(classes):
+    for label in range(1 if classes == 2 else 0, classes):
         svm = SVC(kernel="precomputed").fit(gram, labels[used] == label, sample_weight=costs[used])
         coefficients[used[svm.support_], label] = svm.dual_coef_[0]
         intercepts[label] = svm.intercept_[0]
+    if classes == 2:  # One machine decides both.
+        coefficients[:, 0], intercepts[0] = -coefficients[:, 1], -intercepts[1]
     return coefficients, intercepts
 
 
@@ -103,24 +159,68 @@ class IntersectionClassifier:
         return IntersectionClassifier(space, support, arrays["coefficients"], arrays["intercepts"])
 
     def decide(self, codes: Codes) -> Decisions:
-        gram = intersection_gram(pyramid_histograms(codes, self.space), self.support)
-        scores = np.einsum("is,sc->ic", gram, self.coefficients) + self.intercepts
-        no_heat = np.zeros((len(gram), self.space.cells), np.float32)
-        return Decisions(scores.astype(np.float32), whole_boxes(len(gram), self.space), no_heat)
+        rows = pyramid_histograms(codes, self.space)
+        scores = kernel_scores(rows, self.support, self.coefficients, self.intercepts)
+        no_heat = np.zeros((len(scores), self.space.cells), np.float32)
+        return Decisions(scores.astype(np.float32), whole_boxes(len(scores), self.space), no_heat)
+
+
+@kernel
+def _side_by_side(
+    sums: Codes, weights: np.ndarray, columns: np.ndarray, values: np.ndarray
+) -> None:
+    """Lay each item's regions along one row, each times its weight, and scale it to unit sum."""
+    for first in range(0, len(sums.offsets) - 1, len(weights)):
+        total = 0.0
+        for region in range(len(weights)):
+            for entry in span(sums, first + region):
+                columns[entry] = region * sums.anchor_count + sums.anchors[entry]
+                values[entry] = weights[region] * sums.values[entry, 0]
+                total += values[entry]
+        for entry in range(sums.offsets[first], sums.offsets[first + len(weights)]):
+            values[entry] /= total or 1.0
 
 
 @kernel
 def _intersect(
-    offsets: np.ndarray,
+    cursors: np.ndarray,
+    ends: np.ndarray,
     features: np.ndarray,
     values: np.ndarray,
     list_offsets: np.ndarray,
     listed_items: np.ndarray,
     listed_values: np.ndarray,
-    gram: np.ndarray,
+    start: int,
+    stop: int,
+    sums: np.ndarray,
 ) -> None:
-    for row in range(len(gram)):
-        for entry in range(offsets[row], offsets[row + 1]):
-            feature, value = features[entry], values[entry]
-            for other in range(list_offsets[feature], list_offsets[feature + 1]):
-                gram[row, listed_items[other]] += min(value, listed_values[other])
+    """Add the terms of the features from `start` to `stop`, and move each row's cursor past them.
+
+    `sums` is (groups of rows, listed items x lanes).
+    """
+    spread = np.zeros(_FEATURES_AT_ONCE * _LANES, np.float32)
+    marks = no_marks(_FEATURES_AT_ONCE)
+    for low in range(start, stop, _FEATURES_AT_ONCE):
+        high = min(low + _FEATURES_AT_ONCE, stop)
+        for group in range(len(sums)):
+            for row in range(group * _LANES, min((group + 1) * _LANES, len(ends))):
+                entry = np.int64(cursors[row])
+                while entry < ends[row] and features[entry] < high:
+                    slot = np.int64(features[entry]) - low
+                    spread[slot * _LANES + row % _LANES] = values[entry]
+                    mark(marks, int(slot))
+                    entry += 1
+                cursors[row] = entry
+
+            own = sums[group]
+            for word in range(len(marks)):
+                while marks[word]:
+                    slot = 64 * word + np.int64(trailing_zeros(marks[word]))  # type: ignore[call-arg]
+                    marks[word] &= marks[word] - np.uint64(1)
+                    ours = simd.load(_LANES, spread, slot * _LANES)
+                    simd.store(spread, slot * _LANES, simd.full(_LANES, 0))
+                    for other in range(list_offsets[low + slot], list_offsets[low + slot + 1]):
+                        theirs = simd.full(_LANES, listed_values[other])
+                        least = simd.where_greater(ours, theirs, theirs, ours)
+                        at = np.int64(listed_items[other]) * _LANES
+                        simd.store(own, at, simd.load(_LANES, own, at) + least)

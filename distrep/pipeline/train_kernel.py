@@ -5,19 +5,31 @@ from itertools import combinations_with_replacement
 import numpy as np
 from scipy import sparse
 
-from distrep.encoding.codes import Codes
 from distrep.learning.intersection import intersection_gram, pyramid_histograms
 from distrep.learning.windows import WindowSpace
 from distrep.pipeline.encode import CodedPart, Encoding
 from distrep.pipeline.identify import runs
 from distrep.pipeline.job import Job
+from distrep.store.store import shelf
 
+_VERSION = 1
 # Long lists in the inverted index are quicker to walk, so blocks are as large as is comfortable.
-_BLOCK_BYTES = 2**26
+_BLOCK_BYTES = 2**27
 _FEWEST_BLOCKS = 3
 
 
 def gram_matrix(job: Job, encoding: Encoding, items: np.ndarray, space: WindowSpace) -> np.ndarray:
+    """It is kept in the store, so that another C, or a restart, does not compute it again."""
+    keys = encoding.extraction.keys[items].tolist()
+    place = shelf("train", "gram", _VERSION, encoding.shelf, keys, space)
+    if commit := job.use(place).get("all"):
+        return job.store.read(commit)["gram"]
+    gram = _from_blocks(job, encoding, items, space)
+    job.store.write(place, "all", {"gram": gram})
+    return gram
+
+
+def _from_blocks(job: Job, encoding: Encoding, items: np.ndarray, space: WindowSpace) -> np.ndarray:
     parts, members = encoding.parts(items)
     most = -(-len(parts) // _FEWEST_BLOCKS)
     blocks = list(runs([part.nbytes for part in parts], most, _BLOCK_BYTES))
@@ -38,9 +50,10 @@ def histograms(encoding: Encoding, items: np.ndarray, space: WindowSpace) -> spa
 
 
 def _histograms(parts: list[CodedPart], space: WindowSpace) -> sparse.csr_array:
-    return pyramid_histograms(Codes.join([part.load() for part in parts]), space)
+    """Part by part, so that the codes are never all in memory beside the histograms."""
+    return sparse.vstack([pyramid_histograms(part.load(), space) for part in parts], format="csr")
 
 
 def _gram_block(sides: tuple[list[CodedPart], list[CodedPart]], space: WindowSpace) -> np.ndarray:
-    rows, columns = (_histograms(parts, space) for parts in sides)
-    return intersection_gram(rows, columns.tocsc())
+    columns = _histograms(sides[1], space).tocsc()
+    return intersection_gram(_histograms(sides[0], space), columns)
