@@ -1,0 +1,1 @@
+"""The scikit-learn face: the same functions that the pipeline calls, on arrays in memory."""
