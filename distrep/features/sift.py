@@ -11,13 +11,16 @@ A descriptor is scaled to unit length, clipped at 0.2, scaled to unit sum and sq
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache, lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
 from distrep import simd
 from distrep.errors import InputError
 from distrep.features.described import Described
-from distrep.jit import kernel
+from distrep.features.tags import tagged
+from distrep.jit import inlined, kernel
 
 BINS = 4
 ORIENTATIONS = 8
@@ -45,6 +48,9 @@ class DenseSift:
         it would only amplify noise, so its descriptor is all zeros.
     colour : bool
         Describe the three opponent channels of an RGB picture (van de Sande et al. 2010).
+    tagged : bool
+        Mirror each descriptor to face right, and append four bytes: whether it was mirrored, and
+        its scale, contrast and brightness.
 
     Examples
     --------
@@ -58,6 +64,7 @@ class DenseSift:
     bin_sizes: Sequence[int] = (4, 6, 8)
     min_contrast: float = 0.1
     colour: bool = False
+    tagged: bool = False
 
     def __post_init__(self) -> None:
         if self.step < 1 or min(self.bin_sizes, default=0) < 1:
@@ -90,41 +97,57 @@ class DenseSift:
         return levels[np.newaxis]
 
     def _at_scale(self, channels: np.ndarray, size: int) -> Described:
-        tops, lefts = (_corners(side, size, self.step) for side in channels.shape[1:])
-        values = np.empty((len(tops) * len(lefts), len(channels), DIMENSIONS), np.uint8)
-        if len(values):
-            rows, row_of_bin = _bin_starts(tops, size)
-            columns, column_of_bin = _bin_starts(lefts, size)
-            # The triangle's weights sum to `size` along each axis.
-            flat_sum = self.min_contrast * (BINS * size) ** 2
-            for number, channel in enumerate(channels):
-                smooth = _smooth(channel, gaussian_taps(size / _BINS_PER_SIGMA))
-                histograms = _bin_histograms(smooth, rows, columns, size)
-                _assemble(histograms, row_of_bin, column_of_bin, flat_sum, values, number)
-        positions = np.empty((len(tops), len(lefts), 2), np.float32)
-        positions[..., 0] = lefts + BINS * size / 2
-        positions[..., 1] = tops[:, np.newaxis] + BINS * size / 2
-        return Described(values.reshape(-1, len(channels) * DIMENSIONS), positions.reshape(-1, 2))
+        down, across = (_Axis.of(side, size, self.step) for side in channels.shape[1:])
+        positions = np.empty((len(down.centres), len(across.centres), 2), np.float32)
+        positions[..., 0], positions[..., 1] = across.centres, down.centres[:, np.newaxis]
+        values = np.empty((positions.size // 2, len(channels), DIMENSIONS), np.uint8)
+        contrasts = np.empty((len(channels), len(values)), np.float32)
+        brightness = np.empty(0)
+        for number, channel in enumerate(channels if len(values) else ()):
+            smooth = _smooth(channel, gaussian_taps(size / _BINS_PER_SIGMA))
+            histograms = _bin_histograms(smooth, down.starts, across.starts, size)
+            bins = histograms, down.bins, across.bins
+            _assemble(*bins, size, self.min_contrast, values, contrasts, number)
+            if self.tagged and number == 0:
+                levels = smooth[1 + down.starts + size // 2][:, 1 + across.starts + size // 2]
+                brightness = levels[down.bins].mean(axis=1)[:, across.bins].mean(axis=2).ravel()
+
+        rows = values.reshape(-1, len(channels) * DIMENSIONS)
+        if self.tagged:
+            rows = tagged(rows, size / min(self.bin_sizes), contrasts[0], brightness)
+        return Described(rows, positions.reshape(-1, 2))
 
 
+class _Axis(NamedTuple):
+    """Descriptors along one axis, with equal margins at both ends.
+
+    Attributes
+    ----------
+    centres : (descriptors,)
+    starts : the distinct first pixels of their bins
+    bins : (descriptors, BINS), which of `starts` each descriptor uses
+    """
+
+    centres: np.ndarray
+    starts: np.ndarray
+    bins: np.ndarray
+
+    @staticmethod
+    @lru_cache(maxsize=1024)
+    def of(side: int, size: int, step: int) -> "_Axis":
+        room = side - BINS * size
+        corners = np.arange(room % step // 2, room + 1, step)
+        firsts = corners[:, np.newaxis] + size * np.arange(BINS)
+        starts = np.unique(firsts)
+        return _Axis(corners + BINS * size / 2, starts, np.searchsorted(starts, firsts))
+
+
+@cache
 def gaussian_taps(sigma: float) -> np.ndarray:
     """A Gaussian filter of unit sum, cut off at three standard deviations."""
     reach = int(3 * sigma + 0.5)
     taps = np.exp(-0.5 * (np.arange(-reach, reach + 1) / sigma) ** 2)
     return (taps / taps.sum()).astype(np.float32)
-
-
-def _corners(side: int, size: int, step: int) -> np.ndarray:
-    """Each descriptor's first pixel along one axis, with equal margins at both ends."""
-    room = side - BINS * size
-    return np.arange(room % step // 2, room + 1, step)
-
-
-def _bin_starts(corners: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct first pixels of bins along one axis, and which of them each descriptor uses."""
-    starts = corners[:, np.newaxis] + size * np.arange(BINS)
-    distinct = np.unique(starts)
-    return distinct, np.searchsorted(distinct, starts)
 
 
 @kernel
@@ -146,7 +169,7 @@ def _smooth(picture: np.ndarray, taps: np.ndarray) -> np.ndarray:
     return smooth
 
 
-@kernel
+@inlined
 def _add_scaled(total: np.ndarray, weight: np.float32, term: np.ndarray, count: int) -> None:
     for i in range(count):
         total[i] += weight * term[i]
@@ -230,8 +253,10 @@ def _assemble(
     histograms: np.ndarray,
     row_of_bin: np.ndarray,
     column_of_bin: np.ndarray,
-    flat_sum: float,
+    size: int,
+    min_contrast: float,
     values: np.ndarray,
+    contrasts: np.ndarray,
     channel: int,
 ) -> None:
     """Join 4 x 4 histograms into each descriptor, and normalise it into bytes."""
@@ -244,18 +269,28 @@ def _assemble(
                     at = column_of_bin[column, x] * ORIENTATIONS
                     histogram = simd.load(ORIENTATIONS, line, at)
                     simd.store(joined, (y * BINS + x) * ORIENTATIONS, histogram)
-            _normalise(joined, flat_sum, values[row * len(column_of_bin) + column, channel])
+            at = row * len(column_of_bin) + column
+            # The triangle's weights sum to `size` along each axis.
+            contrasts[channel, at] = _total(joined) / (BINS * size) ** 2
+            if contrasts[channel, at] > min_contrast:
+                _normalise(joined, values[at, channel])
+            else:
+                values[at, channel] = 0
 
 
-@kernel
-def _normalise(joined: np.ndarray, flat_sum: float, descriptor: np.ndarray) -> None:
-    total = squares = np.float32(0)
+@inlined
+def _total(joined: np.ndarray) -> np.float32:
+    total = np.float32(0)
     for i in range(DIMENSIONS):
         total += joined[i]
+    return total
+
+
+@inlined
+def _normalise(joined: np.ndarray, descriptor: np.ndarray) -> None:
+    squares = np.float32(0)
+    for i in range(DIMENSIONS):
         squares += joined[i] * joined[i]
-    if total <= flat_sum:
-        descriptor[:] = 0
-        return
     ceiling = np.float32(_CLIP) * np.sqrt(squares)
     total = np.float32(0)
     for i in range(DIMENSIONS):
