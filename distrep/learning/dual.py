@@ -95,41 +95,49 @@ def ascend(
     negligible: float,
 ) -> None:
     """Visit the items in `order`, noting in `gaps` the duality gap that each had on arrival."""
+    values, changes = np.empty((2, len(block.alphas)))
     for item in order:
         first, end = block.offsets[item], block.offsets[item + 1]
-        values = _augmented_scores(block, first, end, weights)
-        alphas = block.alphas[first:end]
-        highest, gaps[item] = values.max(), 0
-        for constraint in range(end - first):
-            gaps[item] += alphas[constraint] * (highest - values[constraint])
+        _augmented_scores(block, first, end, weights, values)
+        highest, gaps[item] = -np.inf, 0
+        for at in range(first, end):
+            highest = max(highest, values[at])
+        for at in range(first, end):
+            gaps[item] += block.alphas[at] * (highest - values[at])
         if gaps[item] > negligible:
-            changes = _solve_item(alphas, values, grams[gram_offsets[item] :])
-            add_features(block, first, changes, weights)
+            own, gram = slice(first, end), grams[gram_offsets[item] :]
+            _solve_item(block.alphas[own], values[own], gram, changes[own])
+            _add_item(block, first, end, changes, weights)
 
 
 @kernel
-def _augmented_scores(block: Block, first: int, end: int, weights: np.ndarray) -> np.ndarray:
-    values = np.empty(end - first)
+def add_features(block: Block, amounts: np.ndarray, weights: np.ndarray) -> None:
+    """Add every constraint's features to the weights, in these amounts."""
+    for item in range(len(block.offsets) - 1):
+        _add_item(block, block.offsets[item], block.offsets[item + 1], amounts, weights)
+
+
+@inlined
+def _augmented_scores(
+    block: Block, first: int, end: int, weights: np.ndarray, values: np.ndarray
+) -> None:
     for at in range(first, end):
-        values[at - first] = block.classes[at] != block.classes[first]
+        values[at] = block.classes[at] != block.classes[first]
     for region in range(block.rows.shape[1]):
         product = 0.0
         for at in range(first, end):
             if at == first or not _same_term(block, at - 1, at, region):
                 own = weights[block.classes[at], region]
                 product = float(dot_row(own, block.sums, block.rows[at, region]))
-            values[at - first] += block.scales[at, region] * product
-    return values
+            values[at] += block.scales[at, region] * product
 
 
-@kernel
-def add_features(block: Block, first: int, amounts: np.ndarray, weights: np.ndarray) -> None:
-    """Add to the weights the features of the constraints from `first` on, in these amounts."""
-    end = first + len(amounts)
+@inlined
+def _add_item(block: Block, first: int, end: int, amounts: np.ndarray, weights: np.ndarray) -> None:
     for region in range(block.rows.shape[1]):
         amount = 0.0
         for at in range(first, end):
-            amount += amounts[at - first] * block.scales[at, region]
+            amount += amounts[at] * block.scales[at, region]
             if at + 1 == end or not _same_term(block, at, at + 1, region):
                 if amount != 0:
                     own = weights[block.classes[at], region]
@@ -143,11 +151,13 @@ def _same_term(block: Block, a: int, b: int, region: int) -> bool:
     return block.classes[a] == block.classes[b] and block.rows[a, region] == block.rows[b, region]
 
 
-@kernel
-def _solve_item(alphas: np.ndarray, values: np.ndarray, gram: np.ndarray) -> np.ndarray:
-    """Move multipliers from low values to high ones. Returns how much each of them fell."""
+@inlined
+def _solve_item(
+    alphas: np.ndarray, values: np.ndarray, gram: np.ndarray, fallen: np.ndarray
+) -> None:
+    """Move multipliers from low values to high ones, noting how much each of them has `fallen`."""
     size = len(alphas)
-    fallen = np.zeros(size)
+    fallen[:] = 0
     enough = 0.0
     for _ in range(_STEPS_PER_CONSTRAINT * size):
         high, low = 0, -1
@@ -168,4 +178,3 @@ def _solve_item(alphas: np.ndarray, values: np.ndarray, gram: np.ndarray) -> np.
         fallen[low] += step
         for at in range(size):
             values[at] -= step * (gram[high * size + at] - gram[low * size + at])
-    return fallen

@@ -17,9 +17,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from distrep.learning.borrowed import BoxRows
 from distrep.learning.search import Found, LaneWeights
 from distrep.learning.windows import WindowSpace
-from distrep.learning.working_set import CONSTRAINT, Batch, Batches, BoxRows, constraints_of
+from distrep.learning.working_set import CONSTRAINT, Groups, constraints_of
 from distrep.settings import Train
 
 logger = logging.getLogger(__name__)
@@ -31,10 +32,6 @@ _NEARLY = 0.1
 # Passes end when the working set's gap is this share of the last full gap, or of the final one.
 _OF_LAST_GAP = 0.1
 _OF_FINAL_GAP = 0.4
-_MAX_PASSES = 40
-# An item with less than this share of the mean gap sits out all but every few passes.
-_QUIET = 0.1
-_FULL_PASS_EVERY = 3
 
 
 class Examples(NamedTuple):
@@ -117,7 +114,7 @@ class Solver:
         self._settings = settings
         self._seed = seed
         budget = settings.memory_mb * 2**20
-        self._batches = Batches(examples.box_rows, space.tables, examples.item_bytes, budget)
+        self._groups = Groups(examples.box_rows, space.tables, examples.item_bytes, budget)
 
     def cold_start(self) -> State:
         labels = self._examples.labels
@@ -127,14 +124,14 @@ class Solver:
 
     def warm_start(self, imputed: np.ndarray, constraints: np.ndarray, costs: np.ndarray) -> State:
         """Start in the last stage, from the multipliers of a like problem, cut to these costs."""
-        constraints = constraints[np.argsort(constraints["item"], kind="stable")]
+        constraints = constraints.copy()
         items = constraints["item"]
         spent = np.bincount(items, constraints["alpha"], len(costs))
         constraints["alpha"] *= np.minimum(costs[items] / spent[items], 1)
         weights = self.cold_start().weights
-        for group in self._batches.groups(constraints, self._truths(imputed, costs)):
-            for batch in group:
-                batch.add_to(weights)
+        random = np.random.default_rng(self._seed)
+        for group in self._groups.of(constraints, self._truths(imputed, costs), random):
+            group.add_to(weights)
         stage = len(self._tables.stage_ends) - 1
         return State(weights, imputed, constraints, (), stage, int(stage > 0), stage > 0)
 
@@ -184,15 +181,14 @@ class Solver:
     ) -> State:
         """Pass over the old constraints and the new, until their gap is down to `goal`."""
         constraints = self._working_set(state, found, imputed, costs)
-        goal_per_item = goal / max(len(np.unique(constraints["item"])), 1)
+        goal_per_item = goal / max(np.count_nonzero(np.bincount(constraints["item"])), 1)
         weights = state.weights.copy()
         random = np.random.default_rng([self._seed, len(state.history)])
         support = [constraints[:0]]
-        for group in self._batches.groups(constraints, self._truths(imputed, costs)):
-            for batch in group:
-                batch.move_truths(state.imputed, weights)
-            _passes(group, weights, goal_per_item, random)
-            support += [batch.support() for batch in group]
+        for group in self._groups.of(constraints, self._truths(imputed, costs), random):
+            group.move_truths(state.imputed, weights)
+            group.ascend(weights, goal_per_item, random)
+            support.append(group.support())
         return replace(state, weights=weights, imputed=imputed, constraints=np.concatenate(support))
 
     def _working_set(
@@ -206,31 +202,11 @@ class Solver:
         differs = (labels != found.classes.T) | (imputed != found.windows.T)
         ranks, items = np.nonzero(differs & (bar < found.values.T) & (costs > 0))
         rivals = constraints_of(items, found.classes[items, ranks], found.windows[items, ranks])
-        movers = np.intersect1d(np.flatnonzero(moved), state.constraints["item"])
+        movers = np.flatnonzero(
+            moved * np.bincount(state.constraints["item"], minlength=len(moved))
+        )
         former = constraints_of(movers, labels[movers], state.imputed[movers])
-
-        merged = np.concatenate([state.constraints, rivals, former])
-        sizes = len(labels), len(state.weights), len(self._tables.regions)
-        keys = np.ravel_multi_index((merged["item"], merged["label"], merged["window"]), sizes)
-        return merged[np.unique(keys, return_index=True)[1]]
+        return np.concatenate([state.constraints, rivals, former])
 
     def _truths(self, imputed: np.ndarray, costs: np.ndarray) -> np.ndarray:
         return constraints_of(np.arange(len(costs)), self._examples.labels, imputed, costs)
-
-
-def _passes(
-    group: list[Batch], weights: np.ndarray, goal: float, random: np.random.Generator
-) -> None:
-    """Visit the items in random order, until their mean gap is `goal` or less."""
-    items = sum(len(batch.gaps) for batch in group)
-    quiet = 0.0
-    for number in range(_MAX_PASSES):
-        full = number % _FULL_PASS_EVERY == 0
-        for index in random.permutation(len(group)):
-            batch = group[index]
-            due = np.flatnonzero(full | (batch.gaps > quiet))
-            batch.ascend(random.permutation(due), weights, max(quiet, _QUIET * goal))
-        mean_gap = sum(batch.gaps.sum() for batch in group) / items
-        if mean_gap <= goal:
-            return
-        quiet = _QUIET * mean_gap
