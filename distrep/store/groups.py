@@ -30,9 +30,12 @@ def write_group(url: str, arrays: Mapping[str, np.ndarray]) -> None:
         stored[...] = array
 
 
-def read_array(url: str, name: str) -> np.ndarray:
-    store = _zarr_store(url, read_only=True)
-    return np.asarray(zarr.open_array(store, path=name, mode="r", zarr_format=3)[...])
+def read_array(url: str, name: str, most_bytes: int) -> np.ndarray:
+    """Altered metadata could ask for any amount of memory, or for millions of chunks."""
+    stored = zarr.open_array(_zarr_store(url, read_only=True), path=name, mode="r", zarr_format=3)
+    if stored.nbytes > most_bytes:
+        raise ValueError("it is larger than its record says")
+    return np.asarray(stored[...])
 
 
 def _chunks(array: np.ndarray) -> tuple[int, ...]:

@@ -3,6 +3,7 @@
 import os
 import secrets
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from distrep.errors import DistrepError, InputError
@@ -15,16 +16,14 @@ def replace_file(url: str, data: bytes) -> None:
         file_system(url).pipe_file(url, data)
         return
     path = Path(url)
-    if path.exists() and not path.is_file():  # such as /dev/stdout
-        path.write_bytes(data)
-        return
     path.parent.mkdir(parents=True, exist_ok=True)
     aside = path.with_name(f".{path.name[:100]}.{secrets.token_hex(6)}")
     try:
         aside.write_bytes(data)
         aside.replace(path)
     finally:
-        aside.unlink(missing_ok=True)
+        with suppress(OSError):
+            aside.unlink()
 
 
 def check_destination(path: str, inputs: Iterable[str] = ()) -> None:
@@ -44,9 +43,20 @@ def check_destination(path: str, inputs: Iterable[str] = ()) -> None:
 def write_output(path: str | os.PathLike[str], data: bytes) -> None:
     url = absolute_url(os.fspath(path))
     try:
-        replace_file(url if is_url(url) or url.startswith("/dev/") else _resolved(url), data)
+        if is_stream(url):
+            with Path(url).open("ab") as stream:
+                stream.write(data)
+        else:
+            replace_file(_resolved(url), data)
     except OSError as error:
         raise DistrepError(f"{without_secrets(url)}: cannot be written: {error}") from None
+
+
+def is_stream(path: str) -> bool:
+    """A pipe, a device, or a file that is open already, as standard output is: never replaced."""
+    if path.startswith(("/dev/std", "/dev/fd/", "/proc/self/fd/")):
+        return True
+    return not is_url(path) and Path(path).exists() and not Path(path).is_file()
 
 
 def _resolved(url: str) -> str:

@@ -1,6 +1,7 @@
 """The layout of a run's store, and its one rule: a result exists once its commit record does.
 
     distrep.json                                  the format version
+    journal.json                                  the latest job, finished or not
     run.json, predictions.csv, report.html        the last run, for people and other programs
     STAGE/FINGERPRINT/PARTITION.json              a commit record
     STAGE/FINGERPRINT/PARTITION.ATTEMPT/          the Zarr group that it names
@@ -15,10 +16,12 @@ import secrets
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import msgspec
 import numpy as np
+from msgspec.structs import astuple
 
 from distrep.errors import DistrepError, InputError
 from distrep.sources.files import absolute_url, file_system, is_url, without_secrets
@@ -30,6 +33,13 @@ FORMAT = 1
 MARKER = "distrep.json"
 # What file managers leave in a folder that its owner thinks is empty.
 _LITTER = (".DS_Store", "Thumbs.db", "desktop.ini", f".{MARKER}.")
+
+_BAD_NAME = (errno.ELOOP, errno.ENAMETOOLONG)
+# What Zarr raises for a chunk or for metadata that is not as it was written.
+_MALFORMED = (
+    *(FileNotFoundError, IsADirectoryError, NotADirectoryError),
+    *(ArithmeticError, AttributeError, LookupError, TypeError, ValueError),
+)
 
 Arrays = dict[str, np.ndarray]
 
@@ -89,11 +99,13 @@ class Store:
 
     @staticmethod
     def open(path: str | os.PathLike[str]) -> "Store":
-        store = Store(absolute_url(os.fspath(path)).rstrip("/"))
+        store = Store._at(path)
+        if (marker := store.get(MARKER)) is None:
+            raise InputError(f"{store}: not a distrep store")
         try:
-            version = msgspec.json.decode(store.get(MARKER) or b"", type=_Marker).distrep_format
-        except msgspec.DecodeError:
-            raise InputError(f"{store}: not a distrep store") from None
+            version = msgspec.json.decode(marker, type=_Marker).distrep_format
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            raise InputError(f"{store}: not a distrep store, or its {MARKER} is damaged") from None
         if version > FORMAT:
             raise InputError(f"{store}: its format is {version}, so it needs a newer distrep")
         return store
@@ -101,13 +113,21 @@ class Store:
     @staticmethod
     def create(path: str | os.PathLike[str]) -> "Store":
         """Open a store, or make one where there is nothing."""
-        store = Store(absolute_url(os.fspath(path)).rstrip("/"))
+        store = Store._at(path)
+        if not is_url(store.url) and os.path.isfile(store.url):  # noqa: PTH113
+            raise InputError(f"{store}: it is a file, and a store is a folder: choose another")
         names = [name for name in store.names("") if not name.startswith(_LITTER)]
         if not names:
             store.put(MARKER, msgspec.json.encode(_Marker(FORMAT)))
         elif MARKER not in names:
             raise InputError(f"{store}: it is not a distrep store and not empty: choose another")
         return Store.open(store.url)
+
+    @staticmethod
+    def _at(path: str | os.PathLike[str]) -> "Store":
+        if not os.fspath(path):
+            raise InputError("the store's name is empty")
+        return Store(absolute_url(os.fspath(path)).rstrip("/") or "/")
 
     def __str__(self) -> str:
         return without_secrets(self.url)
@@ -121,24 +141,24 @@ class Store:
         return f"{self.url}/{name}"
 
     def names(self, folder: str) -> list[str]:
-        try:
+        with self._reading():
+            if not is_url(self.url):  # fsspec fails if a file goes while it lists the folder.
+                return sorted(path.name for path in Path(self.path(folder)).iterdir())
             paths = self.files.ls(self.path(folder), detail=False)
-        except (FileNotFoundError, NotADirectoryError):
-            return []
-        return sorted(path.rstrip("/").rpartition("/")[2] for path in paths)
+            return sorted(path.rstrip("/").rpartition("/")[2] for path in paths)
+        return []
 
     def get(self, name: str) -> bytes | None:
-        try:
+        with self._reading():
             return self.files.cat_file(self.path(name))
-        except (FileNotFoundError, NotADirectoryError):
-            return None
+        return None
 
     def put(self, name: str, data: bytes) -> None:
         with self._writing():
             replace_file(self.path(name), data)
 
     def remove(self, name: str) -> None:
-        with suppress(FileNotFoundError):
+        with self._writing(), suppress(FileNotFoundError):
             self.files.rm(self.path(name), recursive=True)
 
     def write(
@@ -152,7 +172,8 @@ class Store:
             try:
                 write_group(self.path(commit.group), arrays)
             except OSError:
-                self.remove(commit.group)
+                with suppress(DistrepError, OSError):
+                    self.remove(commit.group)
                 raise
         self.put(commit.record, msgspec.json.encode(_Sealed(commit, fingerprint(commit))))
         return commit
@@ -162,20 +183,21 @@ class Store:
         arrays = {}
         for name in commit.digests if names is None else names:
             try:
-                arrays[name] = read_array(self.path(commit.group), name)
-            except (FileNotFoundError, ValueError, LookupError, TypeError) as error:
+                arrays[name] = read_array(self.path(commit.group), name, commit.nbytes)
+            except _MALFORMED as error:
                 raise DamagedError(commit, f"'{name}' cannot be read ({error})") from None
             if array_digest(arrays[name]) != commit.digests[name]:
                 raise DamagedError(commit, f"'{name}' does not match its digest")
         return arrays
 
     def commit(self, shelf: str, partition: str) -> Commit | None:
-        """A record that is cut short or altered commits nothing."""
+        """A record that is cut short, altered or misplaced commits nothing."""
+        record = f"{shelf}/{partition}.json"
         try:
-            sealed = msgspec.json.decode(self.get(f"{shelf}/{partition}.json") or b"", type=_Sealed)
+            commit, seal = astuple(msgspec.json.decode(self.get(record) or b"", type=_Sealed))
         except (msgspec.DecodeError, UnicodeDecodeError):
             return None
-        return sealed.commit if sealed.seal == fingerprint(sealed.commit) else None
+        return commit if commit.record == record and seal == fingerprint(commit) else None
 
     def commits(self, shelf: str) -> dict[str, Commit]:
         records = (name for name in self.names(shelf) if name.endswith(".json"))
@@ -189,6 +211,17 @@ class Store:
         self.remove(commit.group)
 
     @contextmanager
+    def _reading(self) -> Iterator[None]:
+        """Leaves the block if there is nothing to read."""
+        try:
+            with suppress(FileNotFoundError, IsADirectoryError, NotADirectoryError):
+                yield
+        except OSError as error:
+            if isinstance(error, PermissionError) or error.errno in _BAD_NAME:
+                raise InputError(f"{self}: cannot be read ({error.strerror or error})") from None
+            raise
+
+    @contextmanager
     def _writing(self) -> Iterator[None]:
         try:
             yield
@@ -198,9 +231,7 @@ class Store:
                     f"{self}: the disk is full. Finished work is kept: free space and run again"
                 )
                 raise DistrepError(message) from None
-            if (
-                isinstance(error, PermissionError | NotADirectoryError)
-                or error.errno == errno.EROFS
-            ):
+            refused = isinstance(error, FileExistsError | NotADirectoryError | PermissionError)
+            if refused or error.errno == errno.EROFS:
                 raise InputError(f"{self}: cannot be written to ({error})") from None
             raise
