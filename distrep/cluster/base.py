@@ -1,11 +1,18 @@
 """What the pipeline asks of a cluster, and the cluster of no workers that does it in process."""
 
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
-from threadpoolctl import threadpool_limits
+import psutil
+
+from distrep.cluster.threads import one_blas_thread
 
 R = TypeVar("R")
+
+# Parts are held only if they fill at most this share of the memory. If not, each pass loads them.
+HELD_SHARE = 0.4
 
 
 class Held(Protocol):
@@ -29,28 +36,62 @@ class Cluster(Protocol):
     def close(self) -> None: ...
 
 
+class Loaded:
+    """Numbered parts, loaded once."""
+
+    def __init__(self, load: Callable[[Any], Any], parts: Mapping[int, Any]) -> None:
+        self._loaded = {number: load(part) for number, part in parts.items()}
+
+    def __getitem__(self, number: int) -> Any:
+        return self._loaded[number]
+
+    def __sizeof__(self) -> int:
+        return sum(map(sys.getsizeof, self._loaded.values()))
+
+
+@dataclass(frozen=True)
+class Streamed:
+    """Numbered parts, loaded whenever they are asked for."""
+
+    load: Callable[[Any], Any]
+    parts: Mapping[int, Any]
+
+    def __getitem__(self, number: int) -> Any:
+        return self.load(self.parts[number])
+
+
+def over_parts(
+    parts: Loaded | Streamed, task: Callable[..., R], arguments: Mapping[int, Any], shared: Any
+) -> dict[int, R]:
+    return {number: task(parts[number], each, shared) for number, each in arguments.items()}
+
+
 class InProcess:
     """Runs tasks one after another, with BLAS on one thread as it is on a worker."""
 
     def map(
         self, task: Callable[..., R], parts: Sequence[Any], *shared: Any
     ) -> Iterator[tuple[int, R]]:
-        with threadpool_limits(1):
-            for number, part in enumerate(parts):
-                yield number, task(part, *shared)
+        for number, part in enumerate(parts):
+            with one_blas_thread():
+                result = task(part, *shared)
+            yield number, result
 
     def hold(self, load: Callable[[Any], Any], parts: Sequence[Any], sizes: Sequence[int]) -> Held:
-        return _HeldHere([load(part) for part in parts])
+        fits = sum(sizes) <= HELD_SHARE * psutil.virtual_memory().total
+        with one_blas_thread():
+            return _HeldHere((Loaded if fits else Streamed)(load, dict(enumerate(parts))))
 
     def close(self) -> None:
         pass
 
 
 class _HeldHere:
-    def __init__(self, loaded: list[Any]) -> None:
-        self._loaded = loaded
+    def __init__(self, parts: Loaded | Streamed) -> None:
+        self._parts = parts
 
     def map(
         self, task: Callable[..., R], arguments: Mapping[int, Any], shared: Any
     ) -> dict[int, R]:
-        return {n: task(self._loaded[n], argument, shared) for n, argument in arguments.items()}
+        with one_blas_thread():
+            return over_parts(self._parts, task, arguments, shared)

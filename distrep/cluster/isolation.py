@@ -11,9 +11,10 @@ import queue
 import signal
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 from distrep.errors import DistrepError, UnreadableError
@@ -22,6 +23,7 @@ R = TypeVar("R")
 T = TypeVar("T")
 
 _PIPE_BYTES = 2**20
+_LONGEST_SECONDS = 1e6
 _ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "MKL", "OPENBLAS")}
 _idle: queue.SimpleQueue[subprocess.Popen[bytes]] = queue.SimpleQueue()
 
@@ -57,7 +59,7 @@ def _read_each(read: Callable[[T], R], files: Sequence[T]) -> list[R | Unreadabl
 
 def _in_child(timeout: float, function: Callable[..., R], *arguments: Any) -> R:
     """A first crash is forgiven, as its cause may be an earlier call or a signal from outside."""
-    request = pickle.dumps((timeout, function, arguments))
+    request = pickle.dumps((timeout, _import_path(), pickle.dumps((function, arguments))))
     for fresh in (False, True):
         child = _start() if fresh else _idle_or_new()
         assert child.stdin
@@ -90,19 +92,40 @@ def _idle_or_new() -> subprocess.Popen[bytes]:
 
 
 def _start() -> subprocess.Popen[bytes]:
-    child = subprocess.Popen(
-        [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        pipesize=_PIPE_BYTES,
-        env=os.environ
-        | _ONE_THREAD
-        | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
-    )
+    with _deaf_to_ctrl_c():
+        child = subprocess.Popen(
+            [sys.executable, "-P", "-c", f"from {__name__} import serve; serve({os.getpid()})"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=os.environ | _ONE_THREAD | {"PYTHONPATH": os.pathsep.join(_import_path())},
+        )
     assert child.stdout
+    if sys.platform == "linux":
+        import fcntl
+
+        # A user's pipes share an allowance, which a node full of workers can use up.
+        with suppress(OSError):
+            fcntl.fcntl(child.stdout, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
     if not child.stdout.read(1):
         raise DistrepError(f"the process for decoding did not start (exit status {_end(child)})")
     return child
+
+
+def _import_path() -> list[str]:
+    return list(map(os.path.abspath, sys.path))
+
+
+@contextmanager
+def _deaf_to_ctrl_c() -> Iterator[None]:
+    """A child inherits the mask, and so prints no traceback if Ctrl-C comes while it starts."""
+    if sys.platform == "win32":
+        yield
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _end(child: subprocess.Popen[bytes]) -> int:
@@ -111,22 +134,35 @@ def _end(child: subprocess.Popen[bytes]) -> int:
     return child.wait()
 
 
-def serve() -> None:
+def serve(parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to handle.
-    answers = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # What a library prints must not end up among the answers.
-    with open(os.devnull, "w") as nowhere, suppress(EOFError, BrokenPipeError):  # noqa: PTH123
+    threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
+    # What a library reads or prints must not come from the calls, or end up among the answers.
+    calls, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    nowhere = os.open(os.devnull, os.O_RDWR)
+    os.dup2(nowhere, 0)
+    os.dup2(2, 1)
+    with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):
         answers.write(b"!")
         answers.flush()
         while True:
-            timeout, function, arguments = pickle.load(sys.stdin.buffer)
-            # This watchdog is a C thread, so it fires even while a decoder holds the GIL.
-            faulthandler.dump_traceback_later(timeout, exit=True, file=nowhere)
+            timeout, sys.path[:], call = pickle.load(calls)
             try:
+                function, arguments = pickle.loads(call)
+                # This watchdog is a C thread, so it fires even while a decoder holds the GIL.
+                seconds = min(timeout, _LONGEST_SECONDS)
+                faulthandler.dump_traceback_later(seconds, exit=True, file=nowhere)
                 answer: tuple[bool, Any] = False, function(*arguments)
             except Exception as error:
                 answer = True, error
             faulthandler.cancel_dump_traceback_later()
             pickle.dump(answer, answers, protocol=5)
             answers.flush()
+    os._exit(0)
+
+
+def _end_with(parent: int) -> None:
+    """An idle child sees its pipe close, but a busy one would go on until its timeout."""
+    while os.getppid() == parent or sys.platform == "win32":
+        time.sleep(0.5)
     os._exit(0)

@@ -3,26 +3,32 @@
 import logging
 import math
 import queue
+import secrets
 import sys
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from itertools import cycle
 from typing import Any, TypeVar
 
 from distributed import Client, Future, KilledWorker
 from distributed.client import FutureCancelledError
 
+from distrep.cluster.base import HELD_SHARE, Loaded, Streamed, over_parts
+from distrep.cluster.threads import one_blas_thread
 from distrep.errors import DistrepError
 
 logger = logging.getLogger(__name__)
 R = TypeVar("R")
+Workers = dict[str, dict[str, Any]]
 
 _RETRIES = 3
 _POLL_SECONDS = 3
 # A running task pins its bundle, so this bounds what Dask cannot spill.
 _BUNDLE_BYTES = 2**27
-# Parts are held only if they fill at most this share of the workers' memory.
-_HELD_SHARE = 0.4
+# Dask queues a group of more tasks than this for each thread, and gives them to whoever is free.
+_QUEUED_PAST = 2
 
 
 class OnDask:
@@ -33,8 +39,20 @@ class OnDask:
     def map(
         self, task: Callable[..., R], parts: Sequence[Any], *shared: Any
     ) -> Iterator[tuple[int, R]]:
-        common = [self.share(value) for value in shared]
-        return self.results([self.submit(task, part, *common) for part in parts])
+        common, threads = self.share((task, shared)), _threads(self._present())
+        if len(parts) <= _QUEUED_PAST * len(threads):
+            # Left alone, these would all go to the worker that has `common`.
+            placed = zip(parts, cycle(threads))
+            return self.results([self.submit(_on_part, p, common, worker=w) for p, w in placed])
+        group, count = _new_key("part"), len(parts)
+        with self._scheduler():
+            futures = self.client.map(
+                _attempt,
+                *([_on_part] * count, list(map(_Value, parts)), [common] * count),
+                key=[(group, number) for number in range(count)],
+                retries=_RETRIES,
+            )
+        return self.results(futures)
 
     def hold(
         self, load: Callable[[Any], Any], parts: Sequence[Any], sizes: Sequence[int]
@@ -51,12 +69,13 @@ class OnDask:
     def submit(
         self, task: Callable[..., Any], *arguments: Any, worker: str | None = None
     ) -> Future:
-        """Each call has a new key, because a live key would return its old result."""
         wrapped = (each if isinstance(each, Future) else _Value(each) for each in arguments)
         placement = {"workers": [worker], "allow_other_workers": True} if worker else {}
-        return self.client.submit(
-            _attempt, task, *wrapped, pure=False, retries=_RETRIES, **placement
-        )
+        key = _new_key(getattr(task, "__name__", "task").strip("_")), 0
+        with self._scheduler():
+            return self.client.submit(
+                _attempt, task, *wrapped, key=key, retries=_RETRIES, **placement
+            )
 
     def results(self, futures: list[Future]) -> Iterator[tuple[int, Any]]:
         """Each result as it arrives. When the caller stops, the rest are cancelled."""
@@ -71,18 +90,52 @@ class OnDask:
                 except queue.Empty:
                     self.workers()
                     continue
-                yield waiting.pop(future), _result(future)
+                yield waiting.pop(future), self._result(future)
                 future.release()
         finally:
             for future in waiting:
                 future.release()
 
-    def workers(self) -> dict[str, dict[str, Any]]:
+    def workers(self) -> Workers:
         """The workers by address, once there is at least one."""
-        while not (workers := self.client.scheduler_info(n_workers=-1)["workers"]):
-            logger.warning("the cluster has no workers; waiting for one")
-            self.client.wait_for_workers(1)
+        if workers := self._present():
+            return workers
+        logger.warning("the cluster has no workers; waiting for one")
+        # A cluster that adapts starts workers only when it has a task.
+        demand = self.share(None)
+        while not (workers := self._present()):
+            time.sleep(0.2)
+        demand.release()
         return workers
+
+    def _present(self) -> Workers:
+        with self._scheduler():
+            return self.client.scheduler_info(n_workers=-1)["workers"]
+
+    def _result(self, future: Future) -> Any:
+        try:
+            return _unwrapped(future.result())
+        except KilledWorker:
+            cause = "a task ended several workers in a row, perhaps for lack of memory"
+        except FutureCancelledError as error:
+            cause = f"the cluster dropped the job ({error.reason})"
+        except Exception as error:
+            if isinstance(error, DistrepError) or future.status == "error":
+                raise
+            cause = "the connection to the scheduler is lost"
+        raise DistrepError(f"{cause}. Finished work is kept")
+
+    @contextmanager
+    def _scheduler(self) -> Iterator[None]:
+        lost = DistrepError("the connection to the scheduler is lost. Finished work is kept")
+        if self.client.status != "running":
+            raise lost
+        try:
+            yield
+        except Exception as error:
+            if isinstance(error, OSError) or self.client.status != "running":
+                raise lost from None
+            raise
 
 
 class HeldOnDask:
@@ -111,26 +164,25 @@ class HeldOnDask:
         common, futures = self._dask.share(shared), []
         for bundle in self._bundles:
             if some := {n: arguments[n] for n in bundle.parts if n in arguments}:
-                source = bundle.held or _Streamed(self._load, bundle.parts)
+                source = bundle.held or Streamed(self._load, {n: bundle.parts[n] for n in some})
                 futures.append(
-                    self._dask.submit(
-                        _over_bundle, source, task, some, common, worker=bundle.worker
-                    )
+                    self._dask.submit(over_parts, source, task, some, common, worker=bundle.worker)
                 )
         return {n: result for _, some in self._dask.results(futures) for n, result in some.items()}
 
-    def _deal(self, workers: dict[str, dict[str, Any]]) -> None:
-        self._workers = sorted(workers)
-        threads = [name for name in self._workers for _ in range(workers[name]["nthreads"])]
-        memory = sum(worker["memory_limit"] or math.inf for worker in workers.values())
+    def _deal(self, workers: Workers) -> None:
+        self._workers, threads = sorted(workers), _threads(workers)
+        # Every thread gets an equal share, so the worker with the least for each decides.
+        least = min((w["memory_limit"] or math.inf) / w["nthreads"] for w in workers.values())
+        fits = self._nbytes <= HELD_SHARE * least * len(threads)
         count = len(threads) * (1 + self._nbytes // (len(threads) * _BUNDLE_BYTES))
         self._bundles = []
         for first in range(min(count, len(self._parts))):
             # Neighbouring parts go to different workers, because callers ask for runs of them.
             parts = {n: self._parts[n] for n in range(first, len(self._parts), count)}
             bundle = _Bundle(parts, threads[first % len(threads)])
-            if self._nbytes <= _HELD_SHARE * memory:
-                bundle.held = self._dask.submit(_Loaded, self._load, parts, worker=bundle.worker)
+            if fits:
+                bundle.held = self._dask.submit(Loaded, self._load, parts, worker=bundle.worker)
             self._bundles.append(bundle)
 
 
@@ -139,32 +191,6 @@ class _Bundle:
     parts: dict[int, Any]
     worker: str
     held: Future | None = None
-
-
-class _Loaded:
-    def __init__(self, load: Callable[[Any], Any], parts: dict[int, Any]) -> None:
-        self._loaded = {number: load(part) for number, part in parts.items()}
-
-    def __getitem__(self, number: int) -> Any:
-        return self._loaded[number]
-
-    def __sizeof__(self) -> int:
-        return sum(map(sys.getsizeof, self._loaded.values()))
-
-
-@dataclass(frozen=True)
-class _Streamed:
-    load: Callable[[Any], Any]
-    parts: dict[int, Any]
-
-    def __getitem__(self, number: int) -> Any:
-        return self.load(self.parts[number])
-
-
-def _over_bundle(
-    bundle: _Loaded | _Streamed, task: Callable[..., R], arguments: dict[int, Any], shared: Any
-) -> dict[int, R]:
-    return {number: task(bundle[number], each, shared) for number, each in arguments.items()}
 
 
 class _Value:
@@ -177,14 +203,31 @@ class _Value:
         return sys.getsizeof(self.value)
 
 
+def _threads(workers: Workers) -> list[str]:
+    """A worker's address for each of its threads: all the first threads, then the second ones."""
+    turns = ((turn, name) for name, w in workers.items() for turn in range(w["nthreads"]))
+    return [name for _, name in sorted(turns)]
+
+
+def _new_key(name: str) -> str:
+    """A live key would return its old result."""
+    return f"{name}-{secrets.token_hex(16)}"
+
+
 def _itself(value: R) -> R:
     return value
+
+
+def _on_part(part: Any, common: tuple[Callable[..., R], tuple[Any, ...]]) -> R:
+    task, shared = common
+    return task(part, *shared)
 
 
 def _attempt(task: Callable[..., Any], *arguments: _Value | DistrepError) -> _Value | DistrepError:
     """distrep's own errors are returned, not raised, because trying again would not help."""
     try:
-        return _Value(task(*map(_unwrapped, arguments)))
+        with one_blas_thread():
+            return _Value(task(*map(_unwrapped, arguments)))
     except DistrepError as error:
         return error
 
@@ -193,13 +236,3 @@ def _unwrapped(outcome: _Value | DistrepError) -> Any:
     if isinstance(outcome, DistrepError):
         raise outcome
     return outcome.value
-
-
-def _result(future: Future) -> Any:
-    try:
-        return _unwrapped(future.result())
-    except KilledWorker:
-        cause = "a task ended several workers in a row, perhaps for lack of memory"
-    except FutureCancelledError as error:
-        cause = f"the cluster dropped the job ({error.reason})"
-    raise DistrepError(f"{cause}. Finished work is kept")

@@ -1,0 +1,110 @@
+import logging
+import threading
+import time
+from collections import Counter
+from contextlib import ExitStack
+
+import numpy as np  # noqa: F401  It loads a BLAS.
+import psutil
+import pytest
+from distributed import get_worker
+from making_clusters import threads
+from threadpoolctl import threadpool_info
+
+from distrep.cluster.base import InProcess
+from distrep.cluster.on_dask import OnDask
+from distrep.errors import DistrepError, InputError
+
+
+def on(client):
+    return OnDask(client, ExitStack())
+
+
+def counted(folder):
+    """A loader that leaves a mark for each call."""
+
+    def load(part):
+        with (folder / f"{part}").open("a") as marks:
+            marks.write("x")
+        return part
+
+    return load, lambda: {len(file.read_text()) for file in folder.iterdir()}
+
+
+@pytest.mark.parametrize("count", [0, 2, 30])
+def test_every_part_is_mapped_once(client, count):
+    found = on(client).map(lambda part, a, b: part * a + b[0], range(count), 10, [1])
+    assert sorted(found) == [(n, 10 * n + 1) for n in range(count)]
+
+
+def test_only_errors_that_may_pass_are_tried_again(client, tmp_path):
+    load, loads = counted(tmp_path)
+
+    def fail(part, error):
+        load(part)
+        raise error
+
+    for error, total in [(InputError("wrong"), 1), (OSError("passing"), 5)]:
+        with pytest.raises(type(error), match=str(error)):
+            list(on(client).map(fail, [0], error))
+        assert loads() == {total}
+
+
+@pytest.mark.parametrize(("size", "times"), [(1, 1), (2**50, 3)], ids=["held", "streamed"])
+@pytest.mark.parametrize("where", ["here", "workers"])
+def test_parts_that_do_not_fit_in_memory_are_loaded_for_each_pass(
+    client, tmp_path, where, size, times
+):
+    load, loads = counted(tmp_path)
+    held = (InProcess() if where == "here" else on(client)).hold(load, range(5), [size] * 5)
+    for step in range(3):
+        found = held.map(lambda *terms: sum(terms), dict.fromkeys(range(5), 10), step)
+        assert found == {n: n + 10 + step for n in range(5)}
+    assert loads() == {times}
+
+
+def test_a_late_worker_gets_its_share():
+    def where(*_):
+        time.sleep(0.03)
+        return get_worker().name
+
+    with threads(threads_each=1) as client:
+        held = on(client).hold(int, range(8), [1] * 8)
+        assert set(held.map(where, dict.fromkeys(range(8)), None).values()) == {0}
+        results = on(client).map(where, range(60), "shared")
+        client.cluster.scale(2)
+        assert Counter(name for _, name in results).keys() == {0, 1}
+        assert Counter(held.map(where, dict.fromkeys(range(8)), None).values()) == {0: 4, 1: 4}
+
+
+def test_with_no_workers_it_says_so_and_waits(caplog):
+    with threads(workers=0) as client, caplog.at_level(logging.WARNING, "distrep"):
+        client.cluster.adapt(minimum=0, maximum=1, interval="50ms")
+        assert on(client).hold(int, [7], [1]).map(max, {0: 1}, 2) == {0: 7}
+    assert "no workers; waiting for one" in caplog.text
+
+
+def test_a_lost_scheduler_is_told_in_words():
+    with threads(workers=0) as client:
+        results = on(client).map(abs, range(5))
+        threading.Thread(target=client.cluster.close).start()
+        with pytest.raises(DistrepError, match="Finished work is kept"):
+            list(results)
+
+
+def test_blas_has_one_thread_in_a_task_and_its_own_number_afterwards():
+    def blas_threads(*_):
+        return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
+
+    with threads() as client:
+        before = blas_threads()
+        for cluster in (InProcess(), on(client)):
+            assert [found for _, found in cluster.map(blas_threads, range(9))] == [{1}] * 9
+            assert cluster.hold(int, [0], [1]).map(blas_threads, {0: 0}, 0) == {0: {1}}
+        assert blas_threads() == before
+
+
+def test_a_local_cluster_listens_on_loopback_only(client):
+    owners = [psutil.Process(pid) for pid in client.run(lambda: psutil.Process().pid).values()]
+    sockets = [each for owner in [psutil.Process(), *owners] for each in owner.net_connections()]
+    assert {each.laddr.ip for each in sockets if each.status == "LISTEN"} == {"127.0.0.1"}
