@@ -12,7 +12,8 @@ from distrep.cli.terminal import complain, say, say_json, say_table, shown_progr
 from distrep.errors import DistrepError
 
 _STATES = {
-    "started": "at {stage}: still running, or killed",
+    "started": "running, at {stage}",
+    "killed": "killed at {stage}: the same command resumes",
     "stopped": "stopped at {stage}",
     "failed": "failed at {stage}: {error}",
     "finished": "finished",
@@ -35,8 +36,9 @@ def status(run: options.RunArgument, json: options.JsonOption = False) -> None:
         for name, s in found.stages.items()
         if s.nbytes or s.items
     ]
-    say()
-    say_table([("stage", "partitions", "items", "size"), *rows])
+    if rows:
+        say()
+        say_table([("stage", "partitions", "items", "size"), *rows])
     if found.summary:
         say()
         say_summary(found.summary, store)
@@ -47,6 +49,7 @@ def verify(
     run: options.RunArgument,
     workers: options.WorkersOption = None,
     scheduler: options.SchedulerOption = None,
+    cluster: options.ClusterOption = None,
 ) -> None:
     """Check every stored result. What is damaged is computed again by the next run."""
     from distrep.cluster.choice import ClusterChoice, OnDemand
@@ -54,13 +57,18 @@ def verify(
     from distrep.pipeline.job import Job
     from distrep.store.store import Store
 
-    store, choice = Store.open(run), ClusterChoice(workers=workers, scheduler=scheduler)
-    with closing(OnDemand(choice.or_in_process())) as cluster, shown_progress() as progress:
-        count, faults = upkeep.verify(Job(store, cluster, progress))
+    store, choice = Store.open(run), ClusterChoice(None, workers, scheduler, cluster)
+    with (
+        closing(OnDemand(choice.or_in_process(), store=store)) as connected,
+        shown_progress() as progress,
+    ):
+        count, faults = upkeep.verify(Job(store, connected, progress))
     for fault in faults:
         complain(fault)
     if faults:
-        raise DistrepError(f"{store}: {len(faults):,} results are lost: run the job again")
+        raise DistrepError(
+            f"{store}: damaged or missing results: {len(faults):,}. Run the job again"
+        )
     say(f"{store}: all {count:,} partitions match their digests")
 
 

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from distrep.errors import DistrepError, InputError
-from distrep.pipeline.duplicates import duplicate_pairs
+from distrep.pipeline.duplicates import duplicate_pairs, in_key_order
 from distrep.pipeline.encode import Encoding, encode
 from distrep.pipeline.evaluate import Tested, evaluate
 from distrep.pipeline.extract import Extraction, extract
@@ -21,10 +21,13 @@ from distrep.pipeline.request import Request
 from distrep.pipeline.sample import kept_encoder, sample
 from distrep.pipeline.splits import Plan, Trial, plan_trials
 from distrep.pipeline.train import TrainingSet, train
+from distrep.pipeline.upkeep import revoke_damaged
 from distrep.settings import Recipe
 from distrep.store.store import Commit, DamagedError
 
 logger = logging.getLogger(__name__)
+
+_CLASSES_NAMED = 10
 
 
 class _Labelled(NamedTuple):
@@ -56,8 +59,12 @@ def run_job(job: Job, request: Request) -> Summary:
                 damaged[error.commit.record] += 1
                 if damaged[error.commit.record] > 2:
                     raise
-                logger.warning("%s; computing it again", error)
-                job.store.revoke(error.commit)
+                _recover(job, error)
+            except MemoryError:
+                raise DistrepError(
+                    f"there is not enough memory for the {job.journal.stage} stage. "
+                    "Finished work is kept"
+                ) from None
     except BaseException as error:
         job.journal.state = "failed" if isinstance(error, Exception) else "stopped"
         job.journal.error = str(error) if isinstance(error, DistrepError) else type(error).__name__
@@ -65,6 +72,16 @@ def run_job(job: Job, request: Request) -> Summary:
     finally:
         with suppress(DistrepError, OSError):
             job.journal.save(job.store)
+
+
+def _recover(job: Job, first: DamagedError) -> None:
+    """What damaged one partition has often damaged more, and one pass finds them all."""
+    job.store.revoke(first.commit)
+    others = list(job.store.commits(first.commit.shelf).values())
+    for error in [first, *(revoke_damaged(job, others) if others else ())]:
+        logger.warning("%s; computing it again", error)
+    for tally in job.journal.stages.values():
+        tally.partitions_reused = 0
 
 
 def _run(job: Job, request: Request) -> Summary:
@@ -87,8 +104,10 @@ def _run(job: Job, request: Request) -> Summary:
     if not request.reaches("sample"):
         return summary
 
-    names, labels = np.unique(np.array([item.label for item in items], object), return_inverse=True)
-    data = _Labelled(extraction, names.tolist(), labels)
+    classes = sorted({item.label or "" for item in items})
+    numbers = {name: number for number, name in enumerate(classes)}
+    labels = np.array([numbers[item.label or ""] for item in items])
+    data = _Labelled(extraction, classes, labels)
     plan = plan_trials(job, extraction, labels, duplicate_pairs(job, extraction, labels), recipe)
     summary.split = plan.account
     for pair in plan.leaks:
@@ -96,12 +115,15 @@ def _run(job: Job, request: Request) -> Summary:
         problems.append(Problem(tested.path, "duplicate across the split", f"like {trained.path}"))
     note_problems(job, summary, problems)
 
+    # All are checked before the first is trained.
+    examples = [_training_set(data, trial, plan.units, recipe) for trial in plan.trials]
+    _warn_of_gaps(data, plan, examples, recipe)
     last = Record.of(job.store) if request.update else None
     # Only the first trial's model is kept, so only it needs probabilities.
     uncalibrated = msgspec.structs.replace(recipe.train, calibrate=False)
     others = msgspec.structs.replace(recipe, train=uncalibrated)
     results = [
-        _run_trial(job, request, others if number else recipe, data, plan, trial, last)
+        _run_trial(job, request, others if number else recipe, data, examples[number], trial, last)
         for number, trial in enumerate(plan.trials)
     ]
     encoding, model, _ = results[0]
@@ -120,11 +142,10 @@ def _run_trial(
     request: Request,
     recipe: Recipe,
     data: _Labelled,
-    plan: Plan,
+    examples: TrainingSet,
     trial: Trial,
     last: Record | None,
 ) -> _Result:
-    examples = _training_set(data, trial, plan.units, recipe)
     if last:
         encoder = kept_encoder(job, last.encoder, data.extraction, trial.test, recipe)
     else:
@@ -142,16 +163,29 @@ def _run_trial(
 
 
 def _training_set(data: _Labelled, trial: Trial, units: np.ndarray, recipe: Recipe) -> TrainingSet:
-    keys = data.extraction.keys
     usable = trial.train[data.extraction.counts[trial.train] > 0]
-    items = np.array(sorted(usable, key=lambda item: (keys[item], data.labels[item])), np.int64)
+    items = in_key_order(data.extraction, usable, data.labels)
     present, labels = np.unique(data.labels[items], return_inverse=True)
     classes = [data.classes[label] for label in present]
     if len(classes) < 2:
         found = f"only '{classes[0]}' has" if classes else "none has"
         raise InputError(f"training needs two classes, but {found} training items with descriptors")
     background = recipe.source.background if recipe.source.background in data.classes else None
-    if untrained := sorted(set(data.classes) - {*classes, background}):
-        logger.warning("'%s' has no training items with descriptors", "', '".join(untrained))
     ranks = np.unique(units[items], return_inverse=True)[1]
-    return TrainingSet(items, keys[items].tolist(), labels, classes, ranks, background)
+    keys = data.extraction.keys[items].tolist()
+    return TrainingSet(items, keys, labels, classes, ranks, background)
+
+
+def _warn_of_gaps(data: _Labelled, plan: Plan, examples: list[TrainingSet], recipe: Recipe) -> None:
+    always_trained = set.intersection(*(set(each.classes) for each in examples))
+    if untrained := set(data.classes) - always_trained - {recipe.source.background}:
+        logger.warning("no training items with descriptors in: %s", _listed(untrained))
+    tested = np.unique(np.concatenate([data.labels[trial.test] for trial in plan.trials]))
+    untested = set(data.classes) - {data.classes[label] for label in tested}
+    if untested and recipe.split.test_share != 0:
+        logger.warning("no test items, and so no accuracy, in: %s", _listed(untested))
+
+
+def _listed(classes: set[str]) -> str:
+    more = len(classes) - _CLASSES_NAMED
+    return ", ".join(sorted(classes)[:_CLASSES_NAMED]) + (f" and {more:,} more" if more > 0 else "")

@@ -19,6 +19,10 @@ def measure(
         predicted = [numbers.get(verdict.label or "", len(classes)) for verdict in test.verdicts]
         np.add.at(confusion, (labels[test.items], predicted), 1)
         own[:, [numbers[name] for name in test.classes]] = test.scores
+        # An empty item has no scores, but if it gets a label at all, it is surely background.
+        for row, (verdict, label) in enumerate(zip(test.verdicts, predicted, strict=True)):
+            if verdict.status == "empty" and verdict.label:
+                own[row, label] = np.inf
 
     truth = np.concatenate([labels[test.items] for test in tests])
     pooled, all_scores = confusions.sum(axis=0), np.concatenate(scores)

@@ -60,9 +60,7 @@ def save_run(
     order = np.argsort(numbers, kind="stable").tolist()
     predictions = [predictions[at] for at in order]
     truths = [items[numbers[at]].label for at in order]
-    job.store.put(
-        PREDICTIONS, predictions_csv(predictions, truth=truths, split=[splits[at] for at in order])
-    )
+    table = predictions_csv(predictions, truth=truths, split=[splits[at] for at in order])
 
     evaluation = None
     if tests:
@@ -71,14 +69,19 @@ def save_run(
         evaluation = _table(job, arrays, grid=encoding.grid)
     shelves = {"extract": encoding.extraction.shelf, "encode": encoding.shelf}
     index = _table(job, {"entries": _as_array(_entries(encoding))}, **shelves)
-    # A model that could not be loaded afterwards would be no result.
-    for commit in (model, encoding.encoder):
+    # A result that could not be loaded afterwards would be none.
+    for commit in filter(None, (model, encoding.encoder, index, evaluation)):
         job.store.read(commit)
 
-    partitions = {place: list(job.store.commits(place)) for place in job.journal.shelves}
+    partitions = {
+        place: ["all"] if place.startswith("train/") else list(job.store.commits(place))
+        for place in job.journal.shelves
+    }
     partitions[encoding.extraction.shelf] = [each.partition for each in encoding.extraction.commits]
     partitions[encoding.shelf] = [each.partition for each in encoding.commits.values()]
+    job.store.put(PREDICTIONS, table)
     Record(summary, model, encoding.encoder, index, evaluation, partitions).save(job.store)
+    job.journal.earlier = []
 
 
 def read_entries(store: Store, record: Record) -> list[Entry]:

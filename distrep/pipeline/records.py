@@ -1,8 +1,11 @@
 """The two JSON files in which a store says what its last job did."""
 
+import os
+import socket
 from typing import Any, Literal, TypeVar
 
 import msgspec
+import psutil
 from msgspec import Struct, field
 
 from distrep.errors import InputError
@@ -24,15 +27,41 @@ class Tally(Struct):
 
 
 class Journal(Struct):
-    """The latest job, finished or not. `shelves` maps those it uses to their numbers of items."""
+    """The latest job, finished or not.
+
+    Attributes
+    ----------
+    shelves : those that it uses, with their numbers of items
+    earlier : the shelves of the jobs that were left unfinished since the last model was saved
+    process : the host and the process id of its centre
+    """
 
     state: Literal["started", "stopped", "failed", "finished"] = "started"
     stage: str = ""
     error: str | None = None
     stages: dict[str, Tally] = field(default_factory=dict)
     shelves: dict[str, int | None] = field(default_factory=dict)
+    earlier: list[str] | None = None
+    process: tuple[str, int] = field(default_factory=lambda: (socket.gethostname(), os.getpid()))
+
+    @property
+    def to_resume(self) -> list[str]:
+        """The shelves that an unfinished job would need again."""
+        return sorted({*(self.earlier or ()), *(() if self.state == "finished" else self.shelves)})
+
+    @property
+    def may_be_running(self) -> bool:
+        host, process = self.process
+        if self.state != "started" or host != socket.gethostname():
+            return self.state == "started"
+        try:
+            return psutil.Process(process).status() != psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return False
 
     def save(self, store: Store) -> None:
+        if self.earlier is None:
+            self.earlier = (Journal.of(store) or Journal()).to_resume
         _save(store, JOURNAL, self)
 
     @staticmethod
@@ -95,6 +124,11 @@ class Record(Struct):
     index: Commit
     evaluation: Commit | None
     partitions: dict[str, list[str]]
+
+    @property
+    def commits(self) -> list[Commit]:
+        """A run that raced this one may have committed other attempts since. These stay needed."""
+        return list(filter(None, (self.model, self.encoder, self.index, self.evaluation)))
 
     def save(self, store: Store) -> None:
         _save(store, RECORD, self)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -15,7 +16,7 @@ from distrep.learning.windows import WindowSpace
 from distrep.pipeline.encode import CodedPart, Encoding
 from distrep.pipeline.job import Job
 from distrep.settings import Recipe
-from distrep.store.store import Commit
+from distrep.store.store import Commit, DamagedError
 
 _CHECKPOINT_SECONDS = 10
 
@@ -109,8 +110,11 @@ class StoredCheckpoints:
         self._due = time.monotonic() + _CHECKPOINT_SECONDS
 
     def restore(self, fit: int) -> State | None:
-        commit = self._saved.get(f"fit-{fit}")
-        return State.from_arrays(self._job.store.read(commit)) if commit else None
+        """A fit from the start ends the same, so a checkpoint that is gone is no fault."""
+        if commit := self._saved.get(f"fit-{fit}"):
+            with suppress(DamagedError):
+                return State.from_arrays(self._job.store.read(commit))
+        return None
 
     def offer(self, fit: int, state: State) -> None:
         now = state.history[-1]
@@ -124,5 +128,7 @@ class StoredCheckpoints:
             self._due = time.monotonic() + _CHECKPOINT_SECONDS
 
     def discard(self) -> None:
-        for commit in self._saved.values():
-            self._job.store.revoke(commit)
+        """Not the model, which a run that races this one may have committed meanwhile."""
+        for name, commit in self._saved.items():
+            if name.startswith("fit-"):
+                self._job.store.revoke(commit)

@@ -1,20 +1,24 @@
 """Looking after a store: what it holds, whether that is sound, and what can go."""
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from msgspec import Struct
 
 from distrep.pipeline.job import Job
-from distrep.pipeline.records import Journal, Record, Summary
+from distrep.pipeline.records import RECORD, Journal, Record, Summary
 from distrep.store.store import Commit, DamagedError, Store
 
 # Digests, splits and verdicts serve later jobs too, and a split cannot be made again.
-_ALWAYS_KEPT = ("identify", "split", "verdicts")
+_ALWAYS_KEPT = ("identify", "split", "verdicts", "scan")
 _STAGE_FOLDERS = (
     *_ALWAYS_KEPT,
-    *("extract", "duplicates", "sample", "encode", "train", "predict", "tables", "scan"),
+    *("extract", "duplicates", "sample", "encode", "train", "predict", "tables"),
 )
+# Only what distrep names is ever removed: a user may keep files of their own in a store.
+_SHELF = re.compile(r"[0-9a-f]{32}")
+_OWN_NAME = re.compile(r"\.?([0-9a-f]{32}|all|copy|fit-\d+)(\.json)?(\.json|\.[0-9a-f]{12})")
 
 
 class StageStatus(Struct):
@@ -43,7 +47,9 @@ class Leftover(NamedTuple):
 
 
 def status(store: Store) -> Status:
-    journal, record = Journal.of(store) or Journal(), Record.of(store)
+    record = Record.of(store)
+    journal = Journal.of(store) or Journal("finished" if record else "stopped", "the start")
+    state = "killed" if journal.state == "started" and not journal.may_be_running else journal.state
     stages: dict[str, StageStatus] = {}
     for shelf, items in journal.shelves.items():
         stage = stages.setdefault(shelf.partition("/")[0], StageStatus())
@@ -52,10 +58,8 @@ def status(store: Store) -> Status:
         stage.nbytes += sum(commit.nbytes for commit in commits)
         if items:
             stage.items += items
-            stage.items_done += min(sum(commit.facts["items"] for commit in commits), items)
-    return Status(
-        journal.state, journal.stage, journal.error, stages, record.summary if record else None
-    )
+            stage.items_done += min(sum(commit.facts.get("items", 0) for commit in commits), items)
+    return Status(state, journal.stage, journal.error, stages, record.summary if record else None)
 
 
 def verify(job: Job) -> tuple[int, list[str]]:
@@ -63,49 +67,62 @@ def verify(job: Job) -> tuple[int, list[str]]:
 
     A damaged commit is revoked, so that the next run computes it again.
     """
-    store = job.store
+    store, record = job.store, Record.of(job.store)
     commits = [commit for shelf in _shelves(store) for commit in store.commits(shelf).values()]
-    present = {commit.record for commit in commits}
-    record = Record.of(store)
-    needed = (
-        [f"{s}/{p}.json" for s, names in record.partitions.items() for p in names] if record else []
-    )
-    faults = [f"{name.removesuffix('.json')} is missing" for name in needed if name not in present]
+    present, faults = {commit.record for commit in commits}, []
+    if record:
+        needed = [f"{shelf}/{name}" for shelf, names in record.partitions.items() for name in names]
+        faults += [f"{name} is missing" for name in needed if f"{name}.json" not in present]
+        commits += {each for each in record.commits if each.record in present} - set(commits)
+    elif store.get(RECORD) is not None:
+        faults.append(f"{RECORD} is damaged")
+    return len(commits), sorted(faults + list(map(str, revoke_damaged(job, commits))))
+
+
+def revoke_damaged(job: Job, commits: list[Commit]) -> list[DamagedError]:
+    errors = []
     job.progress.start("verify", len(commits), "partitions")
-    for _, error in job.cluster.map(_damage, commits, store):
+    for _, error in job.cluster.map(_damage, commits, job.store):
         job.progress.advance(1)
         if error:
-            faults.append(str(error))
-            store.revoke(error.commit)
-    return len(commits), sorted(faults)
+            errors.append(error)
+            job.store.revoke(error.commit)
+    return errors
 
 
 def leftovers(store: Store) -> list[Leftover]:
-    """What neither the last model nor a job that has been started since needs."""
+    """What neither the last model nor a job that has been left unfinished since needs."""
     record, journal = Record.of(store), Journal.of(store)
     needed = record.partitions if record else {}
-    unfinished = journal.shelves if journal and journal.state != "finished" else {}
+    named = {commit.group for commit in record.commits} if record else set()
+    to_resume = journal.to_resume if journal else []
+    # What a running job has not committed yet is not abandoned.
+    busy = journal.shelves if journal and journal.may_be_running else {}
     found = []
     for shelf in _shelves(store):
-        whole = not record or shelf in unfinished or shelf.startswith(_ALWAYS_KEPT)
-        if not whole and shelf not in needed:
+        whole = not record or shelf in to_resume or shelf.startswith(_ALWAYS_KEPT)
+        names = store.names(shelf)
+        own = list(filter(_OWN_NAME.fullmatch, names))
+        if not whole and shelf not in needed and own == names:
             found.append((shelf, "superseded"))
             continue
         commits = store.commits(shelf).values()
         committed = {name: commit for commit in commits for name in (commit.record, commit.group)}
         # Records sort first, so that an interrupted removal leaves no record without its group.
-        for name in sorted(store.names(shelf), key=lambda name: not name.endswith(".json")):
-            if not (commit := committed.get(f"{shelf}/{name}")):
-                found.append((f"{shelf}/{name}", "abandoned"))
-            elif not whole and commit.partition not in needed[shelf]:
-                found.append((f"{shelf}/{name}", "superseded"))
+        for name in sorted(own, key=lambda name: not name.endswith(".json")):
+            path = f"{shelf}/{name}"
+            if shelf in busy or path in named:
+                continue
+            if path not in committed:
+                found.append((path, "abandoned"))
+            elif not whole and committed[path].partition not in needed.get(shelf, ()):
+                found.append((path, "superseded"))
     return [Leftover(name, why, store.files.du(store.path(name))) for name, why in found]
 
 
 def _shelves(store: Store) -> Iterator[str]:
-    """Only folders that distrep names: a user may keep files of their own in a store."""
     for stage in _STAGE_FOLDERS:
-        yield from (f"{stage}/{name}" for name in store.names(stage) if len(name) == 32)
+        yield from (f"{stage}/{name}" for name in store.names(stage) if _SHELF.fullmatch(name))
 
 
 def _damage(commit: Commit, store: Store) -> DamagedError | None:
