@@ -29,7 +29,7 @@ def predict(
 ) -> None:
     """Label new items, and say where the evidence is."""
     from distrep.pipeline.predictions import predictions_csv
-    from distrep.store.outputs import check_destination, write_output
+    from distrep.store.outputs import check_destination, is_stream, write_output
 
     check_destination(out, inputs=[source, model])
     predictor = distrep.load(model, extractor=extractor)
@@ -51,6 +51,7 @@ def predict(
     if json:
         say_json({"items": dict(counts), "model_digest": predictor.digest})
     else:
-        say(", ".join(f"{count:,} {status}" for status, count in counts.items()) + f": {out}")
+        tally = ", ".join(f"{count:,} {status}" for status, count in counts.items())
+        (complain if is_stream(out) else say)(f"{tally}: {out}")
     if counts["failed"] == len(predictions):
         raise DistrepError("no item could be read")

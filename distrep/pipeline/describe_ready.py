@@ -4,15 +4,17 @@ import importlib
 import inspect
 import pickle
 import runpy
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from distrep.cluster.isolation import isolated_each
-from distrep.errors import InputError, UnreadableError
+from distrep.errors import DistrepError, InputError, UnreadableError
 from distrep.pipeline.description import Description, Outcome, extent_of
 from distrep.sources.descriptors import ReadyDescriptors, checked_descriptors, read_descriptors
 from distrep.sources.items import Item
@@ -33,11 +35,16 @@ class Extractor(NamedTuple):
         import cloudpickle
 
         function = _imported(function) if isinstance(function, str) else function
+        if not callable(function):
+            raise InputError(f"the extractor must be a function, not {type(function).__name__}")
         source = ""
         if (module := inspect.getmodule(function)) and module.__name__ != "__main__":
             with suppress(OSError, TypeError):
                 source = inspect.getsource(module)
-        return Extractor(cloudpickle.dumps(function), source)
+        try:
+            return Extractor(cloudpickle.dumps(function), source)
+        except (TypeError, pickle.PicklingError) as error:
+            raise InputError(f"the extractor cannot be sent to workers: {error}") from None
 
 
 def describe_ready(items: Sequence[Item]) -> Iterator[Outcome]:
@@ -77,11 +84,16 @@ _unpickled = lru_cache(maxsize=1)(pickle.loads)
 
 
 def _run_extractor(pickled: bytes, item: Item) -> Description:
-    function = _unpickled(pickled)
+    try:
+        function = _unpickled(pickled)
+    except Exception as error:
+        raise DistrepError(f"a worker cannot load the extractor: {error}") from None
     try:
         result = function(item.url)
-        parts = result if isinstance(result, tuple) else (result,)
-        ready = checked_descriptors(*map(np.asarray, parts))
+        values, *rest = map(np.asarray, result if isinstance(result, tuple) else (result,))
+        ready = checked_descriptors(
+            *([np.empty((0, 0))] if values.shape == (0,) else [values, *rest])
+        )
     except (UnreadableError, MemoryError):
         raise
     except Exception as error:
@@ -91,12 +103,16 @@ def _run_extractor(pickled: bytes, item: Item) -> Description:
 
 def _imported(name: str) -> Callable[[str], Any]:
     place, _, function = name.rpartition(":")
+    if not (place and function):
+        raise InputError(f"name the extractor as FILE.py:FUNCTION or MODULE:FUNCTION, not {name}")
+    is_file = place.endswith(".py")
+    # As under `python`, a file can import its neighbours, and a module can be in this folder.
+    if (folder := str(Path(place).resolve().parent if is_file else Path.cwd())) not in sys.path:
+        sys.path.append(folder)
     try:
-        is_file = place.endswith(".py")
-        return (runpy.run_path(place) if is_file else vars(importlib.import_module(place)))[
-            function
-        ]
-    except (ImportError, OSError, KeyError, ValueError, SyntaxError) as error:
-        cause = f"it has no {error}" if isinstance(error, KeyError) else error
-        forms = "FILE.py:FUNCTION or MODULE:FUNCTION"
-        raise InputError(f"the extractor {name} is not a {forms}: {cause}") from None
+        names = runpy.run_path(place) if is_file else vars(importlib.import_module(place))
+    except Exception as error:
+        raise InputError(f"{place} cannot be loaded: {type(error).__name__}: {error}") from None
+    if function not in names:
+        raise InputError(f"{place} has no function '{function}'")
+    return names[function]

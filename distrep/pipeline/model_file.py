@@ -3,19 +3,18 @@
 import io
 import os
 import zipfile
-import zlib
 
 import msgspec
 import numpy as np
 
 from distrep.encoding.encoder import arrays_under
-from distrep.errors import InputError, UnreadableError
+from distrep.errors import DistrepError, InputError, UnreadableError
 from distrep.pipeline.model import Card, Judge, Model, model_digest
 from distrep.pipeline.records import Record
 from distrep.sources.files import absolute_url, read_file, without_secrets
 from distrep.store.digests import array_digest
 from distrep.store.outputs import write_output
-from distrep.store.store import FORMAT, MARKER, Store
+from distrep.store.store import FORMAT, MARKER, DamagedError, Store
 
 MAX_BYTES = 16 << 30
 
@@ -32,14 +31,15 @@ def load_model(path: str | os.PathLike[str]) -> Model:
     if Store(url).get(MARKER) is not None:
         store = Store.open(url)
         record = Record.required(store)
-        return Model.read(store, record.model, record.encoder)
+        try:
+            return Model.read(store, record.model, record.encoder)
+        except DamagedError as error:
+            raise DistrepError(f"{store}: {error}. Run its job again to repair it") from None
     shown = without_secrets(os.fspath(path))
     try:
         return _parse(read_file(url, max_bytes=MAX_BYTES))
     except UnreadableError as error:
         raise InputError(f"{shown}: not a run or an exported model: {error}") from None
-    except (ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error, msgspec.DecodeError):
-        raise InputError(f"{shown}: not an exported model, or a damaged one") from None
 
 
 def save_model(model: Model, path: str | os.PathLike[str]) -> None:
@@ -52,6 +52,15 @@ def save_model(model: Model, path: str | os.PathLike[str]) -> None:
 
 
 def _parse(data: bytes) -> Model:
+    try:
+        return _checked(data)
+    except UnreadableError:
+        raise
+    except Exception:  # Archives, arrays' headers and JSON each fail in many ways.
+        raise UnreadableError("it is another kind of file, or is damaged") from None
+
+
+def _checked(data: bytes) -> Model:
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
             raise UnreadableError(f"it unpacks to over {MAX_BYTES:,} bytes")

@@ -1,7 +1,8 @@
 """From a recipe's name or file, and single settings, to one checked `Recipe`.
 
 A recipe is TOML with the keys of `distrep.settings`. It starts from the built-in recipe or file
-that `base` names, and its `[video]` table applies on top when the items are videos.
+that `base` names, and its `[video]` table applies on top when the items are videos. A base
+or a codebook is found from the folder of the file that names it.
 """
 
 import difflib
@@ -17,7 +18,7 @@ import numpy as np
 
 from distrep.errors import InputError
 from distrep.settings import Recipe, Section
-from distrep.sources.files import Kind
+from distrep.sources.files import Kind, is_url
 
 _FOLDER = Path(__file__).parents[1] / "recipes"
 BUILT_IN = sorted(path.stem for path in _FOLDER.glob("*.toml"))
@@ -80,7 +81,10 @@ def parse_setting(text: str) -> tuple[str, Any]:
     for spelling in (value.lower() if value.isalpha() else value, f"[{value}]"):
         with suppress(tomllib.TOMLDecodeError):
             readings.append(tomllib.loads(f"value = {spelling}")["value"])
-    readings += [value, [word.strip() for word in value.split(",")]]
+    words = [word.strip() for word in value.strip("[]").split(",")]
+    with suppress(ValueError):  # TOML takes neither .5 nor 1.
+        readings += [list(map(float, words))] if len(words) > 1 else [float(value)]
+    readings += [value, words]
     for reading in readings:
         with suppress(msgspec.ValidationError):
             return key, msgspec.convert(reading, _type_of(key, ""))
@@ -110,6 +114,9 @@ def _layers(name: str, kind: Kind, users: tuple[Path, ...]) -> list[Layer]:
 
     base = table.pop("base", None if name in BUILT_IN else "latent")
     keys = dict(flattened(table))
+    for key in ("anchors.codebook", "video.anchors.codebook"):
+        if isinstance(file := keys.get(key), str) and not is_url(file):
+            keys[key] = str(path.parent / Path(file).expanduser())
     video = {key[6:]: keys.pop(key) for key in list(keys) if key.startswith("video.")}
     own = [_checked(keys, f"{name}: "), _checked(video, f"{name}: video.")]
     inherited = _layers(str(base), kind, (*users, path)) if base else []

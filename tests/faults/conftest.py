@@ -1,0 +1,1 @@
+from small_run import small, store  # noqa: F401
