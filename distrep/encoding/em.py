@@ -5,8 +5,10 @@ With K the kernel values of n descriptors, EM multiplies each weight by
     g_j = mean over descriptors p of K[p, j] / (K @ w)[p].
 
 From equal weights, one step is soft assignment. The problem is convex, and log(max g) bounds how
-far the mean log-likelihood is from its optimum, so it certifies when to stop. On the way there,
-SQUAREM (Varadhan and Roland 2008) extrapolates along pairs of steps.
+far the mean log-likelihood is from its optimum, so it certifies when to stop.
+
+EM only ever shrinks a weight towards zero, and at the optimum most are zero. So the way there is
+coordinate ascent, which sets a weight to zero exactly, and then leaves it out until g > 1 again.
 """
 
 from numbers import Integral
@@ -16,12 +18,16 @@ import numpy as np
 from scipy import sparse
 
 from distrep.errors import InputError
-from distrep.jit import kernel
+from distrep.jit import inlined, kernel
 
-# A weight of zero never returns. So no extrapolation cuts a weight by more than this factor, and
-# the weights together keep a floor of this share of the tolerance.
-_DEEPEST_CUT = 0.1
-_FLOOR = 1e-3
+# Between checks of the certificate, sweeps over the live weights cut its excess by this factor.
+_SWEEP_PROGRESS = 0.1
+_MAX_SWEEPS = 64
+_STEPS_BEFORE_ASCENT = 3
+# Near the optimum, steps this much too long converge several times sooner.
+_OVERSHOOT = 1.5
+# A value this far below its row's largest changes no sum, and its square would underflow.
+_NEGLIGIBLE = 1e-100
 _MIN_TOLERANCE = 1e-12
 
 
@@ -93,7 +99,9 @@ def responsibilities(
         offsets = np.arange(len(values) + 1) * values.shape[1]
         matrix = _compact(offsets, neighbours.ravel(), values.ravel(), anchor_count)
         weights = _solve(matrix, steps and steps - 1, tol)
-        weighted[values > 0] *= weights[matrix.columns]
+        weighted[values > _NEGLIGIBLE * values.max(axis=1, keepdims=True)] *= weights[
+            matrix.columns
+        ]
     _normalise_rows(weighted)
     return weighted
 
@@ -102,11 +110,10 @@ def _solve(matrix: _Matrix, steps: int | None, tol: float) -> np.ndarray:
     weights = np.ones(len(matrix.anchors)) / max(len(matrix.anchors), 1)
     if not len(weights):
         return weights
-    if steps is None:
-        return _maximise(matrix, weights, tol)
-    for _ in range(steps):
-        weights *= _multipliers(matrix, weights)
-    return weights
+    densities = np.empty(len(matrix.offsets) - 1)
+    for _ in range(_STEPS_BEFORE_ASCENT if steps is None else steps):
+        weights *= _multipliers(matrix, weights, densities)
+    return _maximise(matrix, weights, tol) if steps is None else weights
 
 
 @kernel
@@ -124,7 +131,7 @@ def _compact(
         for entry in range(offsets[row], offsets[row + 1]):
             largest = max(largest, data[entry])
         for entry in range(offsets[row], offsets[row + 1]):
-            if data[entry] > 0:
+            if data[entry] > _NEGLIGIBLE * largest:
                 anchor = indices[entry]
                 if column_of[anchor] < 0:
                     column_of[anchor], anchors[used] = used, anchor
@@ -138,71 +145,79 @@ def _compact(
 
 
 @kernel
-def _multipliers(
-    matrix: _Matrix, weights: np.ndarray, densities: np.ndarray | None = None
-) -> np.ndarray:
-    """g, in one pass over the matrix. `densities`, if given, receives K @ w."""
-    rows = len(matrix.offsets) - 1
+def _multipliers(matrix: _Matrix, weights: np.ndarray, densities: np.ndarray) -> np.ndarray:
+    """g, in one pass over the matrix. `densities` receives K @ w."""
     multipliers = np.zeros(len(weights))
-    for row in range(rows):
+    for row in range(len(densities)):
         density = 0.0
         for entry in range(matrix.offsets[row], matrix.offsets[row + 1]):
             density += matrix.values[entry] * weights[matrix.columns[entry]]
-        share = 1 / (rows * density)
+        densities[row] = density
+    for row in range(len(densities)):
+        share = 1 / (len(densities) * densities[row])
         for entry in range(matrix.offsets[row], matrix.offsets[row + 1]):
             multipliers[matrix.columns[entry]] += matrix.values[entry] * share
-        if densities is not None:
-            densities[row] = density
     return multipliers
 
 
 @kernel
 def _maximise(matrix: _Matrix, weights: np.ndarray, tol: float) -> np.ndarray:
-    floor = _FLOOR * tol / len(weights)
-    densities, trial_densities = np.empty((2, len(matrix.offsets) - 1))
-    longest = 4.0
+    by_anchor = _transposed(matrix)
+    densities = np.empty(len(matrix.offsets) - 1)
+    sweeps = 1
     while True:
-        multipliers = _multipliers(matrix, weights, densities)
-        if np.log(multipliers.max()) <= tol:
-            return weights
-        once = weights * multipliers
-        twice = once * _multipliers(matrix, once, densities)
-        trial, length = _extrapolate(weights, once, twice, longest, floor)
-        multipliers = _multipliers(matrix, trial, trial_densities)
-        if _log_ratio(trial_densities, densities) >= 0:
-            weights = trial * multipliers
-            longest *= 4 if length == longest else 1
-        else:
-            weights, longest = twice, max(length / 4, 1.0)
-        for column in range(len(weights)):
-            weights[column] = max(weights[column], floor)
         weights /= weights.sum()
+        multipliers = _multipliers(matrix, weights, densities)
+        excess = np.log(multipliers.max())
+        if excess <= tol:
+            return weights
+        active = np.flatnonzero((weights > 0) | (multipliers > 1))
+        for _ in range(sweeps):
+            worst = 0.0
+            for anchor in active:
+                worst = max(worst, _move_weight(by_anchor, anchor, weights, densities))
+            if worst <= max(_SWEEP_PROGRESS * excess, tol / 2):
+                break
+        sweeps = min(2 * sweeps, _MAX_SWEEPS)
+
+
+@inlined
+def _move_weight(
+    by_anchor: _Matrix, anchor: int, weights: np.ndarray, densities: np.ndarray
+) -> float:
+    """One step that is sure to raise mean(log(K @ w)) - sum(w). Returns g - 1 as it was."""
+    entries = range(by_anchor.offsets[anchor], by_anchor.offsets[anchor + 1])
+    multiplier = curvature = steepest = 0.0
+    for entry in entries:
+        ratio = by_anchor.values[entry] / densities[by_anchor.columns[entry]]
+        multiplier += ratio
+        curvature += ratio * ratio
+        steepest = max(steepest, ratio)
+    newton = (multiplier - len(densities)) / curvature
+    multiplier /= len(densities)
+    # Newton's step falls short going up, and would overshoot going down.
+    step = newton * multiplier if newton > 0 else newton / (1 - newton * steepest)
+    step = max(_OVERSHOOT * step if abs(step) * steepest < 0.1 else step, -weights[anchor])
+    if step:
+        weights[anchor] += step
+        for entry in entries:
+            densities[by_anchor.columns[entry]] += step * by_anchor.values[entry]
+    return multiplier - 1
 
 
 @kernel
-def _extrapolate(
-    start: np.ndarray, once: np.ndarray, twice: np.ndarray, longest: float, floor: float
-) -> tuple[np.ndarray, float]:
-    """SQUAREM's point, and the length of its step. A length of 1 gives `twice`."""
-    speed = bend = 0.0
-    for j in range(len(start)):
-        speed += (once[j] - start[j]) ** 2 / start[j]
-        bend += (twice[j] - 2 * once[j] + start[j]) ** 2 / start[j]
-    length = min(max(np.sqrt(speed / bend), 1.0), longest) if bend > 0 else longest
-    trial = np.empty_like(start)
-    for j in range(len(start)):
-        curve = 2 * (once[j] - start[j]) + length * (twice[j] - 2 * once[j] + start[j])
-        trial[j] = max(start[j] + length * curve, _DEEPEST_CUT * twice[j], floor)
-    return trial / trial.sum(), length
-
-
-@kernel
-def _log_ratio(new: np.ndarray, old: np.ndarray) -> float:
-    """The gain in log-likelihood. Summing ratios keeps it exact near the optimum."""
-    gain = 0.0
-    for row in range(len(new)):
-        gain += np.log(new[row] / old[row])
-    return gain
+def _transposed(matrix: _Matrix) -> _Matrix:
+    ends = np.zeros(len(matrix.anchors) + 2, np.uint64)
+    for column in matrix.columns:
+        ends[column + 2] += np.uint64(1)
+    ends = np.cumsum(ends)
+    rows, values = np.empty_like(matrix.columns), np.empty_like(matrix.values)
+    for row in range(len(matrix.offsets) - 1):
+        for entry in range(matrix.offsets[row], matrix.offsets[row + 1]):
+            at = ends[matrix.columns[entry] + 1]
+            rows[at], values[at] = row, matrix.values[entry]
+            ends[matrix.columns[entry] + 1] += np.uint64(1)
+    return _Matrix(ends[:-1], rows, values, matrix.anchors)
 
 
 @kernel
