@@ -84,7 +84,7 @@ class AnchorEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     power : float
         A row is the item's weights, which sum to 1, to this power. At 0.5 it has unit length.
     grid, time_cells : int, optional
-        Cells along x and y, and along time. By default 8 x 8, or 1 x 1 x 8 with times.
+        Cells along x and y, and along time. By default, those of the `latent` recipe.
     n_jobs : int, optional
         For `transform`, by joblib: threads, unless a backend is configured.
     random_state : int or RandomState

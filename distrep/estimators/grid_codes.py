@@ -10,8 +10,8 @@ class GridCodes(sparse.csr_array):
     """A SciPy CSR array with a row for each item, and the cells of a grid side by side.
 
     A `Pipeline` passes nothing but the matrix from step to step, so the matrix itself says how it
-    is laid out. It still does after its rows are selected, or it is copied or pickled. Whatever
-    else is made from it has no grid: give the classifier's `grid` then.
+    is laid out. It still does after its rows are selected, or it is copied, cast or pickled.
+    Whatever else is made from it has no grid: give the classifier's `grid` then.
 
     Attributes
     ----------
@@ -34,6 +34,9 @@ class GridCodes(sparse.csr_array):
 
     def copy(self) -> "GridCodes":
         return GridCodes.of(super().copy(), self.grid, self.extents)
+
+    def astype(self, *args: Any, **options: Any) -> "GridCodes":
+        return GridCodes.of(super().astype(*args, **options), self.grid, self.extents)
 
     def __getitem__(self, key: Any) -> Any:
         taken = super().__getitem__(key)

@@ -48,7 +48,7 @@ class LatentWindowClassifier(CodeClassifier):
         Hold items out, to offer `predict_proba`.
     windows : "crop", "split", "crop-uni-split", "crop-split", "pyramid" or "none"
     levels : int, optional
-        Of the fixed pyramid that goes with every window. By default 3, or 1 with times.
+        Of the fixed pyramid that goes with every window. By default, the `latent` recipe's.
     min_side : int
         The shortest side of a crop, in cells.
     growth, imputations : int

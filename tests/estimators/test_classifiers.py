@@ -83,7 +83,7 @@ def test_a_grid_can_be_given_to_codes_that_have_lost_theirs(classifier):
     items, labels = made_items(12, axes=2)
     codes = AnchorEncoder(n_anchors=20, grid=4).fit_transform(items)
     given = classifier(grid=4).fit(codes.toarray(), labels)
-    expected = classifier().fit(codes.copy(), labels).decision_function(codes)
+    expected = classifier().fit(codes.copy().astype(float), labels).decision_function(codes)
     assert np.array_equal(given.decision_function(codes), expected)
     assert codes[:, :32].grid is None
     with pytest.raises(InputError, match=r"a grid of \(4, 4\)"):
