@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from distrep.cluster.choice import ClusterChoice, OnDemand
 from distrep.errors import InputError
@@ -14,8 +14,12 @@ from distrep.pipeline.model import Model
 from distrep.pipeline.model_file import load_model, save_model
 from distrep.pipeline.predict import predict_items, predict_resumably
 from distrep.pipeline.predictions import Prediction
+from distrep.settings import MIN_SCORE, Features
 from distrep.sources.source import read_source
 from distrep.store.store import Store
+
+if TYPE_CHECKING:
+    from distrep.pipeline.scan_results import Scan
 
 # Fewer items than this are done before a local cluster would have started.
 _WORTH_A_CLUSTER = {"video": 16, "other": 400}
@@ -85,6 +89,48 @@ class Predictor:
                 job.journal.state = "finished"
                 job.journal.save(job.store)
         return [Prediction.of(*pair, self.classes) for pair in zip(items, verdicts, strict=True)]
+
+    def scan(
+        self,
+        videos: Any,
+        *,
+        truth: Any = None,
+        rule: str = "virat",
+        min_score: float = MIN_SCORE,
+        draw: str | os.PathLike[str] | None = None,
+        timeout: float = Features().timeout,
+        store: str | os.PathLike[str] | None = None,
+        client: Any = None,
+        workers: int | None = None,
+        scheduler: str | None = None,
+        cluster: str | os.PathLike[str] | None = None,
+        progress: Progress | None = None,
+    ) -> "Scan":
+        """Find the events in untrimmed video. The result's `events` are rows like `predict`'s.
+
+        Parameters
+        ----------
+        videos : path, URL or list of them
+            Each is a video, or a folder or manifest of videos. Every file is scanned whole, once.
+        truth : path, URL, DataFrame or list, optional
+            A manifest of the true events, or VIRAT's events file or a folder of them. The result
+            then has an `evaluation`.
+        rule : "virat" or "strict"
+            When an event matches a true one: see `distrep.events.matching`.
+        min_score : float
+            Weaker events are left out. A typical training item scores 1.
+        draw : path, optional
+            An `.mp4` file or a folder, for copies of the videos with their events drawn on them.
+        timeout : float
+            The seconds allowed for ten seconds of video, after which it fails.
+        store, client, workers, scheduler, cluster, progress : optional
+            As for `predict`. The store keeps weak events too, so `min_score` can change freely.
+        """
+        from distrep.pipeline.scan_flow import ScanRequest, run_scan  # It loads FFmpeg.
+
+        choice = ClusterChoice(client, workers, scheduler, cluster)
+        request = ScanRequest.of(self.model, videos, truth, rule, min_score, draw, timeout)
+        return run_scan(request, store, choice, progress or Silent())
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as one file, which `distrep.load` and `distrep predict` take."""

@@ -16,6 +16,9 @@ Counts = Annotated[tuple[Count, ...], Meta(min_length=1)]
 WindowKind = Literal["none", "pyramid", "crop", "split", "crop-uni-split", "crop-split"]
 Norm = Literal["l2", "l1"]
 
+# A scan leaves out events that score less than this share of what their class's training items do.
+MIN_SCORE = 0.25
+
 
 class Section(Struct, frozen=True, forbid_unknown_fields=True):
     pass
@@ -28,6 +31,13 @@ class Source(Section, frozen=True):
     classes: Annotated[int, Meta(ge=2)] | tuple[str, ...] | None = None
     background: str = "background"
     max_failed: Share = 0.2
+    # For VIRAT folders.
+    annotations: str | None = None
+    event_types: tuple[int | str, ...] | None = None
+    fully_annotated: tuple[str, ...] = ()
+    background_items: Annotated[int, Meta(ge=0, le=1000)] = 2
+    # For KTH folders.
+    sequences: bool | str | None = None
 
 
 class Split(Section, frozen=True):
@@ -58,10 +68,21 @@ class Features(Section, frozen=True):
     bin_sizes: Counts = (4, 6, 8)
     model: str = "facebook/dinov2-small"
     patches: Annotated[int, Meta(ge=2, le=64)] = 16
-    frame_rate: Annotated[float, Meta(gt=0, le=60)] = 1
+    frame_rate: Annotated[float, Meta(gt=0, le=60)] = 1.0
+    # For video. Where one is None, the descriptor has a default of its own.
+    strongest: Count | None = None
+    max_descriptors: Count = 65_536
+    min_change: Annotated[float, Meta(gt=0, le=255)] | None = None
+    cell_sizes: Annotated[
+        tuple[Annotated[int, Meta(ge=4, le=256, multiple_of=4)], ...], Meta(min_length=1)
+    ] = (8, 16, 24)
+    max_per_set: Count = 256
+    mirror: bool = True
+    steady: bool = True
+    still_bin: bool = True
     extractor: str | None = None
     stored: bool = True
-    timeout: Positive = 300
+    timeout: Positive = 300.0
 
     def __post_init__(self) -> None:
         if (self.kind == "custom") != (self.extractor is not None):
@@ -85,7 +106,7 @@ class Encode(Section, frozen=True):
 
     dimensions: Annotated[int, Meta(ge=0)] = 64
     whiten: Share = 0.5
-    place_weight: Annotated[float, Meta(ge=0, le=100)] = 0
+    place_weight: Annotated[float, Meta(ge=0, le=100)] = 0.0
     kernel: Literal["hard", "ball", "gaussian", "truncated-gaussian"] = "gaussian"
     neighbours: Annotated[int, Meta(ge=1, le=4096)] = 5
     bandwidth: Positive | None = None
@@ -103,7 +124,7 @@ class Train(Section, frozen=True):
     """The classifier."""
 
     classifier: Literal["linear", "intersection"] = "linear"
-    c: Positive | Annotated[tuple[Positive, ...], Meta(min_length=1)] = 3
+    c: Positive | Annotated[tuple[Positive, ...], Meta(min_length=1)] = 3.0
     balanced: bool = True
     calibrate: bool = True
     windows: WindowKind = "crop"
@@ -114,7 +135,7 @@ class Train(Section, frozen=True):
     imputations: Count = 2
     gap: PositiveShare = 0.05
     max_rounds: Count = 300
-    memory_mb: Positive = 768
+    memory_mb: Positive = 768.0
 
     def __post_init__(self) -> None:
         if self.windows == "pyramid" and self.levels == 0:

@@ -112,11 +112,11 @@ def harris_points(frames, settings):
     return in_order_of_time(values, positions)
 
 
-def changed_blocks(earlier, later, min_change):
+def block_changes(earlier, later):
     def halve(picture):
         return cv2.resize(picture, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
 
-    return halve(halve(cv2.absdiff(halve(earlier), halve(later)))) >= min_change
+    return halve(halve(cv2.absdiff(halve(earlier), halve(later))))
 
 
 def orientation_tiles(x, y):
@@ -134,21 +134,23 @@ def orientation_tiles(x, y):
 
 def tile_votes(earlier, later, settings):
     """(rows, columns, part, orientation) for the tiles of one frame."""
-    changed = changed_blocks(earlier, later, settings.min_change)
-    if settings.steady and changed.mean() > 0.1:
+    changes, least = block_changes(earlier, later), settings.min_change
+    if settings.steady and np.mean(changes >= least) > 0.1:
         camera = camera_motion(in_blocks(earlier), in_blocks(later))
         if camera is not None:
             aligned = cv2.warpAffine(
                 earlier, camera, later.shape[::-1], later.copy(), borderMode=cv2.BORDER_TRANSPARENT
             )
-            remaining = changed_blocks(aligned, later, settings.min_change)
-            if remaining.sum() < changed.sum():
-                earlier, changed = aligned, remaining
+            remaining = block_changes(aligned, later)
+            if np.sum(remaining >= least) < np.sum(changes >= least):
+                earlier, changes = aligned, remaining
+    noise = np.quantile(changes, 0.5, method="inverted_cdf")
+    changed = changes >= np.clip(2 * int(noise), least, 3 * least)
 
     votes = np.zeros((later.shape[0] // 4, later.shape[1] // 4, 4, 8), np.float32)
     groups, _ = ndimage.label(changed, np.ones((3, 3)))
     for number, blocks in enumerate(ndimage.find_objects(groups), 1):
-        if np.sum(groups[blocks] == number) < 3:
+        if np.sum(groups[blocks] == number) < 2:
             continue
         sides = np.clip([axis.stop - axis.start + 2 for axis in blocks], 4, changed.shape)
         top, left = np.clip([axis.start - 1 for axis in blocks], 0, changed.shape - sides)

@@ -55,7 +55,8 @@ class FlowHistograms(VideoDescriptor):
     max_per_set : int
         A larger set is thinned by a seeded draw, which bounds the cost of a second of video.
     min_change : float
-        A block whose pixels change by fewer grey levels than this, on average, is idle.
+        A block whose pixels change by fewer grey levels than this, on average, is idle. Noise
+        over most of the frame raises it.
     min_speed : float
         Pixels a second, below which a descriptor's centre counts as still.
     steady : bool
@@ -78,7 +79,7 @@ class FlowHistograms(VideoDescriptor):
     cell_sizes: Sequence[int] = (8, 16, 24)
     cell_frames: int = 2
     max_per_set: int = 256
-    min_change: float = 5.0
+    min_change: float = 4.0
     min_speed: float = 2.0
     steady: bool = True
     mirror: bool = True

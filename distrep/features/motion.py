@@ -15,7 +15,8 @@ import numpy as np
 
 BLOCK = 8
 
-_MIN_GROUP = 3  # Fewer changed blocks than this are leaves or noise.
+_MIN_GROUP = 2  # One changed block is a leaf or noise, but two may be a distant arm.
+_MAX_NOISE = 3  # Noise can raise the least change by up to this factor.
 _CAMERA_SHARE = 0.1  # With less of the frame changed, the camera was still.
 _TRACKED_A_SIDE = 10
 # Fewer points, or points across less of the width, may all lie on one actor before a blank wall.
@@ -67,15 +68,18 @@ def moving_patches(
     earlier: Frame, later: Frame, *, min_change: float, steady: bool
 ) -> Iterator[Patch]:
     """The parts of `later` that moved. `steady` removes the camera's motion first."""
-    changed = _changed_blocks(earlier, later, min_change)
-    if steady and changed.mean() > _CAMERA_SHARE:
+    changes = _changes(earlier, later)
+    if steady and np.mean(changes >= min_change) > _CAMERA_SHARE:
         camera = camera_motion(earlier, later)
         if camera is not None:
             aligned = _align(earlier, later, camera)
-            still_changed = _changed_blocks(aligned, later, min_change)
-            if still_changed.sum() < changed.sum():
-                earlier, changed = aligned, still_changed
+            remaining = _changes(aligned, later)
+            if np.sum(remaining >= min_change) < np.sum(changes >= min_change):
+                earlier, changes = aligned, remaining
 
+    # Most blocks show only noise. Where that is strong, motion must stand out from it.
+    noise = np.searchsorted(np.bincount(changes.ravel()).cumsum(), changes.size / 2)
+    changed = changes >= np.clip(2 * noise, min_change, _MAX_NOISE * min_change)
     _, groups, boxes, _ = cv2.connectedComponentsWithStats(changed.view(np.uint8))
     for group in 1 + np.flatnonzero(boxes[1:, cv2.CC_STAT_AREA] >= _MIN_GROUP):
         left, top, width, height, _ = boxes[group].tolist()
@@ -115,9 +119,9 @@ def _align(earlier: Frame, later: Frame, camera: np.ndarray) -> Frame:
     return in_blocks(full)
 
 
-def _changed_blocks(earlier: Frame, later: Frame, min_change: float) -> np.ndarray:
+def _changes(earlier: Frame, later: Frame) -> np.ndarray:
     # Two halvings are several times as fast as one quartering.
-    return _halve(_halve(cv2.absdiff(earlier.half, later.half))) >= min_change
+    return _halve(_halve(cv2.absdiff(earlier.half, later.half)))
 
 
 def _halve(picture: np.ndarray) -> np.ndarray:

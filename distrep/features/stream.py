@@ -67,14 +67,18 @@ class VideoDescriptor(ABC):
         Frames a second, to which every video is resampled.
     strongest : int or None
         How many descriptors an item keeps; None keeps all.
+    max_descriptors : int
+        An item that still has more keeps an even draw of this many, so that its size is bounded.
     """
 
     rate: float = 25.0
     strongest: int | None = None
+    max_descriptors: int = 65_536
 
     def __post_init__(self) -> None:
         self._require(0 < self.rate < math.inf, "a positive rate")
         self._require(self.strongest is None or self.strongest > 0, "`strongest` above 0, or None")
+        self._require(self.max_descriptors > 0, "`max_descriptors` above 0")
 
     @abstractmethod
     def chains(self) -> list[list[Stage]]:
@@ -93,22 +97,34 @@ class VideoDescriptor(ABC):
         )
         return max(reaches) / self.rate
 
+    @property
+    def most(self) -> int:
+        """No item has more descriptors than this."""
+        return min(self.strongest or self.max_descriptors, self.max_descriptors)
+
     def stream(self, first_tick: int = 0) -> "Stream":
         """Start describing frames, the first of which is at `first_tick / rate` seconds."""
         return Stream(self, first_tick)
+
+    def in_order(self, parts: Iterable[Points]) -> Points:
+        """All the points of some parts, in order of time."""
+        none = Points(self.no_values(), np.empty((0, 3), np.float32), np.empty(0, np.float32))
+        points = Points(*map(np.concatenate, zip(none, *parts, strict=True)))
+        times = points.positions[:, 2]
+        return (
+            points if np.all(times[1:] >= times[:-1]) else points.take(times.argsort(stable=True))
+        )
 
     def join(self, parts: Iterable[Points]) -> Points:
         """Merge the points of separate time ranges, and keep the strongest, in order of time.
 
         The parts may come in any order, and may have been joined before: the result is the same.
         """
-        none = Points(self.no_values(), np.empty((0, 3), np.float32), np.empty(0, np.float32))
-        points = Points(*map(np.concatenate, zip(none, *parts, strict=True)))
-        order = np.argsort(points.positions[:, 2], kind="stable")
-        if self.strongest is not None:
-            ranked = np.argsort(-points.strengths[order], kind="stable")
-            order = order[np.sort(ranked[: self.strongest])]
-        return points.take(order)
+        points = self.in_order(parts)
+        if len(points.values) <= self.most:
+            return points
+        ranks = -points.strengths if self.strongest else _lots(points.positions)
+        return points.take(np.sort(ranks.argsort(stable=True)[: self.most]))
 
     def __call__(self, frames: Iterable[np.ndarray]) -> Described:
         """Describe a `uint8` clip of shape (frames, height, width), taken at `rate`."""
@@ -128,6 +144,15 @@ class VideoDescriptor(ABC):
     def _require(self, holds: bool, what: str) -> None:
         if not holds:
             raise InputError(f"{type(self).__name__} needs {what}")
+
+
+def _lots(positions: np.ndarray) -> np.ndarray:
+    """A number for each point that looks random, but depends only on where and when it is."""
+    lots = np.zeros(len(positions), np.uint64)
+    for column in positions.view(np.uint32).T:
+        lots = (lots ^ column) * np.uint64(0x9E3779B97F4A7C15)
+        lots ^= lots >> np.uint64(32)
+    return lots
 
 
 class Stream:
@@ -167,7 +192,7 @@ class Stream:
 
 
 class Collector:
-    """Gathers one item's points, and drops those that can no longer be among the strongest."""
+    """Gathers one item's points, and drops those that it can no longer keep."""
 
     def __init__(self, descriptor: VideoDescriptor) -> None:
         self._descriptor = descriptor
@@ -178,9 +203,8 @@ class Collector:
         for part in parts:
             self._parts.append(part)
             self._count += len(part.values)
-        strongest = self._descriptor.strongest
-        if strongest is not None and self._count > 4 * strongest:
-            self._parts, self._count = [self.points()], strongest
+        if self._count > 2 * self._descriptor.most:
+            self._parts, self._count = [self.points()], self._descriptor.most
 
     def points(self) -> Points:
         return self._descriptor.join(self._parts)

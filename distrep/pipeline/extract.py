@@ -5,20 +5,23 @@ affects, and the order in which training takes them.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from itertools import chain, groupby
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from distrep.encoding.signature import signature
 from distrep.errors import DistrepError, UnreadableError
+from distrep.events.habits import Footprint, footprint
 from distrep.pipeline.describe import READS, Describer
 from distrep.pipeline.description import Description, Layout, Outcome
 from distrep.pipeline.identify import Identified, identify, runs
 from distrep.pipeline.job import Job
+from distrep.pipeline.stretches import stretch_of
 from distrep.ragged import offsets_of
-from distrep.sources.files import file_stamp
+from distrep.sources.files import file_stamp, kind_of
 from distrep.sources.items import Item
 from distrep.store.digests import fingerprint
 from distrep.store.store import Commit, Store, shelf
@@ -64,6 +67,10 @@ class Extraction:
         extents = self.commits[self.partition[item]].facts["extents"]
         return np.array(extents[self.row[item]]).reshape(-1, 2)
 
+    def footprint(self, item: int) -> Footprint:
+        """For an item of video that has descriptors."""
+        return Footprint(*self.commits[self.partition[item]].facts["footprints"][self.row[item]])
+
     def parts(self, items: np.ndarray) -> tuple[list[Part], list[np.ndarray]]:
         """The partitions that hold `items`, and for each which of `items` it holds."""
         order = np.argsort(self.partition[items], kind="stable")
@@ -86,18 +93,13 @@ def extract(
         place = shelf("extract", describer.fingerprint, describer.settings.stored)
         commits = job.use(place, len(wanted))
         found = _rows_by_key(commits)
-        chunks = task_chunks(
-            [
-                each
-                for key, each in wanted.items()
-                if key not in found or (retry_failed and _reason(*found[key]))
-            ]
-        )
-        computed = set()
-        shared = job.store, place, describer
-        for _, some in job.map(_extract_chunk, chunks, list(map(len, chunks)), *shared):
-            commits |= {commit.partition: commit for commit in some}
-            computed |= {commit.partition for commit in some}
+        todo = [
+            each
+            for key, each in wanted.items()
+            if key not in found or (retry_failed and _reason(*found[key]))
+        ]
+        computed = {each.partition: each for each in _extract_all(job, todo, place, describer)}
+        commits |= computed
         extraction = _extraction(place, describer, items, identified, _rows_by_key(commits))
         tally.partitions_computed += len(computed)
         tally.partitions_reused += sum(
@@ -107,12 +109,29 @@ def extract(
 
 
 def task_chunks(todo: list[Identified]) -> list[list[Identified]]:
-    """A file's items stay together and in order of time, and share its size between them."""
+    """A file's items stay together and in order of time, and share its size between them.
+
+    Those that start in one stretch of a video are never parted, as each task would decode it.
+    """
     todo = sorted(todo, key=lambda each: (each.key[:32], each.item.start or 0, each.key))
     sharers = Counter(each.item.url for each in todo)
     sizes = [each.file_bytes / sharers[each.item.url] for each in todo]
     most = min(-(-len(todo) // _FEWEST_TASKS), _ITEMS_PER_TASK)
-    return [todo[run] for run in runs(sizes, most, _FILE_BYTES_PER_TASK)]
+    tasks = [
+        number
+        for number, run in enumerate(runs(sizes, most, _FILE_BYTES_PER_TASK))
+        for _ in todo[run]
+    ]
+    chunks: dict[int, list[Identified]] = defaultdict(list)
+    for _, group in groupby(zip(todo, tasks, strict=True), lambda pair: _decoded_with(pair[0])):
+        members, numbers = zip(*group, strict=True)
+        chunks[numbers[0]] += members
+    return list(chunks.values())
+
+
+def _decoded_with(each: Identified) -> object:
+    is_video = kind_of(each.item.url) == "video"
+    return (each.key[:32], stretch_of(each.item.start)) if is_video else each.key
 
 
 def descriptions(part: Part, store: Store, describer: Describer) -> Iterator[Description]:
@@ -161,6 +180,7 @@ class _Draft:
             arrays["offsets"] = offsets_of(counts)
         if filled and READS.get(describer.settings.kind) in ("picture", "video"):
             arrays["signatures"] = np.array([signature(e.values, e.places) for e in filled])
+        moving = filled if READS.get(describer.settings.kind) == "video" else []
         reasons = [str(each) if isinstance(each, UnreadableError) else "" for each in self.outcomes]
         return store.write(
             place,
@@ -171,19 +191,52 @@ class _Draft:
             counts=counts,
             reasons=reasons,
             extents=[each.extent.ravel().tolist() if each else [] for each in read],
+            footprints=[footprint(each.positions) for each in moving],
             layout=filled[0].layout if filled else None,
             dtype=filled[0].values.dtype.name if filled else None,
         )
 
 
+def _extract_all(
+    job: Job, todo: list[Identified], place: str, describer: Describer
+) -> Iterator[Commit]:
+    chunks, shared = task_chunks(todo), (job.store, place, describer)
+    done = dict(job.map(_extract_chunk, chunks, list(map(len, chunks)), *shared))
+    yield from chain.from_iterable(commits for commits, _ in done.values())
+    if long := [each for number in sorted(done) for each in done[number][1]]:
+        from distrep.pipeline.extract_long import describe_long
+
+        for each, outcome in describe_long(job, long, describer.settings):
+            yield from _commit_all([each], [outcome], *shared)
+
+
 def _extract_chunk(
     chunk: list[Identified], store: Store, place: str, describer: Describer
+) -> tuple[list[Commit], list[Any]]:
+    """The commits, and the long items of video, which are handed back to be divided."""
+    long = []
+    if READS.get(describer.settings.kind) == "video":
+        from distrep.pipeline.extract_long import long_items  # It loads FFmpeg.
+
+        long = long_items(chunk, describer.settings)
+    later = {each.key for each, _ in long}
+    chunk = [each for each in chunk if each.key not in later]
+    outcomes = describer([each.item for each in chunk])
+    return _commit_all(chunk, outcomes, store, place, describer), long
+
+
+def _commit_all(
+    chunk: list[Identified],
+    outcomes: Iterable[Outcome],
+    store: Store,
+    place: str,
+    describer: Describer,
 ) -> list[Commit]:
     """Items without descriptors get a partition of their own, as does each layout."""
     commits = []
     drafts: dict[object, _Draft] = defaultdict(_Draft)
     checked = 0
-    for done, outcome in enumerate(describer([each.item for each in chunk]), 1):
+    for done, outcome in enumerate(outcomes, 1):
         values = outcome.values if isinstance(outcome, Description) else np.empty(0)
         kind = (
             (outcome.layout, values.dtype)

@@ -10,7 +10,9 @@ import numpy as np
 from distrep.encoding.codes import Codes
 from distrep.encoding.encoder import Encoder, arrays_under, grid_for
 from distrep.errors import UnreadableError
+from distrep.events.habits import Habits
 from distrep.learning.calibration import Calibration
+from distrep.learning.evidence import evidence_box
 from distrep.learning.intersection import IntersectionClassifier
 from distrep.learning.linear import Decisions, LinearClassifier
 from distrep.learning.windows import WindowSpace
@@ -22,12 +24,15 @@ from distrep.store.store import Arrays, Commit, Store
 
 
 class Card(msgspec.Struct, frozen=True):
+    """Only a model of motion in video has `habits`, which a scan needs."""
+
     features: Features
     encode: Encode
     train: Train
     layout: Layout
     classes: list[str]
     background: str | None
+    habits: Habits | None = None
 
     @property
     def space(self) -> WindowSpace:
@@ -43,7 +48,7 @@ def model_digest(card: Card, encoder_digests: Mapping[str, str], arrays: Arrays)
     """Covers all that decides a prediction, and no path, time or setting that does not."""
     features = msgspec.structs.replace(card.features, extractor=card.features.extractor and "own")
     digests = {name: array_digest(a) for name, a in arrays.items() if is_part_of_model(name)}
-    described = features, card.encode, card.space, card.classes, card.background
+    described = features, card.encode, card.space, card.classes, card.background, card.habits
     return fingerprint(described, encoder_digests, digests)
 
 
@@ -77,13 +82,19 @@ class Judge:
         """`extents` is (items, axes, 2). The background class gets no box."""
         classes, scores = self.card.classes, decisions.scores.astype(np.float64)
         starts, ends = extents[..., :1], extents[..., 1:]
-        boxes = starts + decisions.boxes[:, : extents.shape[1]] * (ends - starts)
+        boxes = starts + self._shares(decisions)[:, : extents.shape[1]] * (ends - starts)
         chances = self.calibration.probabilities(scores) if self.calibration else scores[:, :0]
         verdicts = []
         for best, own, box, odds in zip(scores.argmax(axis=1), scores, boxes, chances, strict=True):
             edges = [] if classes[best] == self.card.background else box.ravel().tolist()
             verdicts.append(Verdict("ok", classes[best], own[best].item(), edges, odds.tolist()))
         return verdicts
+
+    def _shares(self, decisions: Decisions) -> np.ndarray:
+        space = self.card.space
+        if self.card.layout.axes == 3 and space.kind.startswith("crop"):
+            return np.array([evidence_box(heat, space.grid) for heat in decisions.heat])
+        return decisions.boxes
 
     def without_evidence(self, reason: str | None) -> Verdict:
         """For an item that failed, or that has no descriptors and so can only be background."""
@@ -103,6 +114,10 @@ class Model:
     @staticmethod
     def read(store: Store, model: Commit, encoder: Commit) -> "Model":
         return Model(Judge.read(store, model), store.read(encoder), model.facts["digest"])
+
+    def fresh(self) -> "Model":
+        """A copy with nothing cached, to send to another process."""
+        return Model(Judge(self.card, self.judge.arrays), self.encoder_arrays, self.digest)
 
     @property
     def card(self) -> Card:

@@ -57,7 +57,9 @@ def make_request(
     if extractor:
         settings = {**settings, "features.extractor": getattr(extractor, "__name__", "function")}
     listed_by = load_recipe(recipe_name, settings).source
-    listing = read_source(source, labelled=True, group_pattern=listed_by.group_pattern)
+    listing = read_source(
+        source, labelled=True, group_pattern=listed_by.group_pattern, settings=listed_by
+    )
     listing = listing._replace(items=_of_classes(listing.items, listed_by.classes))
 
     kind = _usual_kind(listing.items)

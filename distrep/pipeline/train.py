@@ -14,10 +14,11 @@ from distrep.learning.selection import Selection, item_costs, select
 from distrep.learning.solver import State
 from distrep.learning.windows import WindowSpace
 from distrep.learning.working_set import constraints_of
-from distrep.pipeline.describe import decisive
+from distrep.pipeline.describe import READS, decisive
 from distrep.pipeline.encode import Encoding
+from distrep.pipeline.habits import learn_habits
 from distrep.pipeline.job import Job
-from distrep.pipeline.model import Card, model_digest
+from distrep.pipeline.model import Card, Judge, is_part_of_model, model_digest
 from distrep.pipeline.train_kernel import gram_matrix, histograms
 from distrep.pipeline.train_linear import StoredCheckpoints, latent_learner
 from distrep.settings import Recipe
@@ -82,9 +83,10 @@ def train(
             arrays |= {
                 f"calibration.{name}": a for name, a in selection.calibration._asdict().items()
             }
+        full_card = _with_habits(job, encoding, examples, card, arrays)
         return arrays, {
-            "card": card,
-            "digest": model_digest(card, encoding.encoder.digests, arrays),
+            "card": full_card,
+            "digest": model_digest(full_card, encoding.encoder.digests, arrays),
             "summary": {"items": len(examples.items), "c": selection.c, **summary},
             "inputs": cold,
             "keys": examples.keys,
@@ -93,6 +95,16 @@ def train(
 
     with job.stage("train"):
         return job.once(place, compute)
+
+
+def _with_habits(
+    job: Job, encoding: Encoding, examples: TrainingSet, card: Card, arrays: Arrays
+) -> Card:
+    if READS.get(card.features.kind) != "video":
+        return card
+    judge = Judge(card, {name: a for name, a in arrays.items() if is_part_of_model(name)})
+    habits = learn_habits(job, encoding, examples.items, examples.labels, judge)
+    return msgspec.structs.replace(card, habits=habits)
 
 
 def _fit_kernel(
@@ -140,7 +152,8 @@ def _fit_linear(
 
 
 def _can_continue(last: Commit, card: Card) -> bool:
-    return card.train.classifier == "linear" and msgspec.convert(last.facts["card"], Card) == card
+    former = msgspec.convert(last.facts["card"] | {"habits": None}, Card)
+    return card.train.classifier == "linear" and former == card
 
 
 def _carried_over(

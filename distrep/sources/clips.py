@@ -13,7 +13,7 @@ import numpy as np
 from distrep.errors import UnreadableError
 from distrep.features.stream import Collector, Points, VideoDescriptor
 from distrep.sources.items import Item
-from distrep.sources.tracks import as_table, interpolated
+from distrep.sources.tracks import as_table, interpolated, track_of
 from distrep.sources.video import Video, VideoInfo, ticks
 
 
@@ -105,7 +105,7 @@ def _margin(descriptor: VideoDescriptor) -> int:
 
 
 def _track(item: Item, info: VideoInfo) -> np.ndarray | None:
-    track = item.track or (item.region and ((0.0, item.region),))
+    track = track_of(item)
     if not track:
         return None
     _, x, y, width, height = table = as_table(track)

@@ -20,11 +20,12 @@ _RANGE = re.compile(r"\s*(\d+)\s*-\s*(\d+)\s*")
 
 
 def is_kth(folder: str) -> bool:
-    """Whether a folder, or its sub-folder for an action, holds files with KTH's names."""
+    """Whether a folder, or its sub-folder for an action, holds videos, all with KTH's names."""
     root = absolute_url(folder)
     names = names_in(root)
-    below = (name for action in ACTIONS if action in names for name in names_in(f"{root}/{action}"))
-    return any(map(_CLIP.match, names)) or any(map(_CLIP.match, below))
+    below = [name for action in ACTIONS if action in names for name in names_in(f"{root}/{action}")]
+    videos = [name for name in names + below if kind_of(name) == "video" and name[0] != "."]
+    return bool(videos) and (SEQUENCE_FILE in names or all(map(_CLIP.match, videos)))
 
 
 def read_kth(

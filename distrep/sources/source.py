@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from distrep.errors import DistrepError, InputError, UnreadableError
+from distrep.settings import Source
 from distrep.sources.files import (
     absolute_url,
     extension_of,
@@ -35,19 +36,23 @@ class Listing(NamedTuple):
     passed_over: list[tuple[str, str]]
 
 
-def read_source(source: Any, *, labelled: bool, group_pattern: str | None = None) -> Listing:
+def read_source(
+    source: Any, *, labelled: bool, group_pattern: str | None = None, settings: Source | None = None
+) -> Listing:
     """List a source's items, in an order that no file system changes.
 
     Parameters
     ----------
     source : path, URL, DataFrame or list
-        A folder of class folders or a CSV manifest; a DataFrame with a manifest's columns; or a
-        list of paths, (path, label) pairs, dicts or Items.
+        A folder of class folders, a VIRAT or KTH folder, or a CSV manifest; a DataFrame with a
+        manifest's columns; or a list of paths, (path, label) pairs, dicts or Items.
     labelled : bool
         Whether every item needs a label. If not, `source` may also be one file or a flat folder.
     group_pattern : str, optional
         A regular expression to search each path for. Its first group, or else all that it
         matches, becomes the item's group.
+    settings : Source, optional
+        How to read a VIRAT or KTH folder.
 
     Raises
     ------
@@ -57,7 +62,7 @@ def read_source(source: Any, *, labelled: bool, group_pattern: str | None = None
     if isinstance(source, str | os.PathLike):
         name = without_secrets(os.fspath(source))
         try:
-            listing = _read_path(os.fspath(source), labelled)
+            listing = _read_path(os.fspath(source), labelled, settings or Source())
         except UnreadableError as error:
             raise InputError(f"{name}: {error}") from None
     else:
@@ -72,6 +77,26 @@ def read_source(source: Any, *, labelled: bool, group_pattern: str | None = None
     return listing
 
 
+def read_files(source: str | os.PathLike[str]) -> list[Item]:
+    """The whole videos that a path names: itself, those in a folder, or those in a manifest."""
+    path = os.fspath(source)
+    try:
+        is_folder = bool(path) and _is_folder(absolute_url(path))
+        found = read_folder(absolute_url(path), labelled=False)[0] if is_folder else []
+    except UnreadableError as error:
+        raise InputError(f"{without_secrets(path)}: {error}") from None
+    if not is_folder:
+        rows = read_source(path, labelled=False).items
+        return [Item(composed(Path(row.path).name), row.path, row.url) for row in rows]
+    if not (
+        videos := [
+            Item(item.id, item.path, item.url) for item in found if kind_of(item.url) == "video"
+        ]
+    ):
+        raise InputError(f"{without_secrets(path)}: it has no videos")
+    return videos
+
+
 def _read_python(source: Any, labelled: bool) -> list[Item]:
     rows = list(source) if isinstance(source, Iterator) else source
     items = items_from_table(table_from_python(rows), None, labelled=labelled)
@@ -81,12 +106,12 @@ def _read_python(source: Any, labelled: bool) -> list[Item]:
     return [row if isinstance(row, Item) else item for row, item in zip(rows, items, strict=True)]
 
 
-def _read_path(path: str, labelled: bool) -> Listing:
+def _read_path(path: str, labelled: bool, settings: Source) -> Listing:
     if not path:
         raise InputError("the source is an empty string")
     url, shown = absolute_url(path), without_secrets(path)
     if _is_folder(url):
-        return Listing(*read_folder(url, labelled=labelled))
+        return _read_any_folder(url, labelled, settings)
     if extension_of(url) in _WORKBOOKS:
         raise InputError(f"{shown}: a workbook cannot be read; save the sheet as 'CSV UTF-8'")
 
@@ -97,6 +122,29 @@ def _read_path(path: str, labelled: bool) -> Listing:
     if labelled:
         raise InputError(f"{shown}: one file has no label; name a folder of classes or a manifest")
     return Listing([Item(composed(Path(shown).name), shown, url)], [])
+
+
+def _read_any_folder(url: str, labelled: bool, settings: Source) -> Listing:
+    plain = Listing(*read_folder(url, labelled=labelled))
+    paths = [item.path for item in plain.items] + [path for path, _ in plain.passed_over]
+    if not any(kind_of(path) == "video" for path in paths):
+        return plain
+    from distrep.sources import kth, virat  # They load FFmpeg, which pictures do not need.
+
+    if settings.annotations or settings.event_types or virat.is_virat(url):
+        return Listing(
+            *virat.read_virat(
+                url,
+                labelled=labelled,
+                annotations=settings.annotations,
+                types=settings.event_types,
+                background=settings.background_items,
+                fully_annotated=settings.fully_annotated,
+            )
+        )
+    if settings.sequences is not None or kth.is_kth(url):
+        return Listing(*kth.read_kth(url, sequences=settings.sequences))
+    return plain
 
 
 def _is_folder(url: str) -> bool:

@@ -2,7 +2,12 @@
 
 import numpy as np
 
-from distrep.sources.items import Region, Track
+from distrep.sources.items import Item, Region, Track
+
+
+def track_of(item: Item) -> Track | None:
+    """A fixed region is a track that stays put."""
+    return item.track or (((0.0, item.region),) if item.region else None)
 
 
 def boxes_at(track: Track, times: np.ndarray) -> np.ndarray:

@@ -34,13 +34,17 @@ _SPARSELY_STAMPED = ("m4v", "mpeg", "mpegvideo")
 
 
 class VideoInfo(NamedTuple):
-    """A video's length, upright size and mean frame rate, and the time of its first frame."""
+    """A video's length, upright size and mean frame rate, and the time of its first frame.
+
+    One that is not `seekable` is decoded from its start, whichever part of it is wanted.
+    """
 
     duration: float
     width: int
     height: int
     rate: float
     first_time: float
+    seekable: bool = True
 
     def time_of(self, frame: float) -> float:
         """When a frame, counted from 0, comes on screen, if the rate is steady."""
@@ -108,7 +112,9 @@ class Video:
             self._stored_size = first.width, first.height
             self._transposed, self._steps = _orientation(first)
             width, height = self._stored_size[:: -1 if self._transposed else 1]
-            self.info = VideoInfo(self._duration, width, height, self._rate, max(time, 0.0))
+            self.info = VideoInfo(
+                self._duration, width, height, self._rate, max(time, 0.0), self._seeks_exactly
+            )
             self._converter = VideoReformatter()
             self._cleanup = cleanup.pop_all()
 

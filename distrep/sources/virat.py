@@ -25,13 +25,13 @@ from distrep.sources.tracks import enclosing
 from distrep.sources.video import VideoInfo
 
 BACKGROUND = "background"
+EVENTS_SUFFIX, OBJECTS_SUFFIX = ".viratdata.events.txt", ".viratdata.objects.txt"
 EVENT_TYPES = (
     "loading", "unloading", "opening_trunk", "closing_trunk", "getting_in", "getting_out",
     "gesturing", "digging", "carrying", "running", "entering", "leaving",
 )  # fmt: skip
 
 _ALWAYS_COVERED = frozenset(EVENT_TYPES[:6])
-_EVENTS, _OBJECTS = ".viratdata.events.txt", ".viratdata.objects.txt"
 _SCENE = re.compile(r"VIRAT_S_(\d{4})")
 
 
@@ -49,7 +49,7 @@ def is_virat(folder: str) -> bool:
     """Whether a folder, or its `annotations` sub-folder, holds VIRAT events files."""
     root = absolute_url(folder)
     places = (root, f"{root}/annotations")
-    return any(name.endswith(_EVENTS) for place in places for name in names_in(place))
+    return any(name.endswith(EVENTS_SUFFIX) for place in places for name in names_in(place))
 
 
 def read_virat(
@@ -82,8 +82,10 @@ def read_virat(
     notes = _annotation_urls(folder, passed_over)
     if annotations is not None:
         notes = _annotation_urls(annotations, _list(annotations)[1])
-    if not any(name.endswith(_EVENTS) for name in notes):
-        raise InputError(f"{without_secrets(annotations or folder)}: it has no *{_EVENTS} files")
+    if not any(name.endswith(EVENTS_SUFFIX) for name in notes):
+        raise InputError(
+            f"{without_secrets(annotations or folder)}: it has no *{EVENTS_SUFFIX} files"
+        )
     passed_over = [entry for entry in passed_over if ".viratdata." not in entry[0]]
 
     items, seen = [], set()
@@ -93,9 +95,9 @@ def read_virat(
         video = Item(file.id, file.path, file.url, group=scene[1] if scene else clip)
         if kind_of(file.url) != "video":
             passed_over.append((file.path, "not a video"))
-        elif clip + _EVENTS in notes:
-            seen.add(clip + _EVENTS)
-            urls = notes[clip + _EVENTS], notes.get(clip + _OBJECTS)
+        elif clip + EVENTS_SUFFIX in notes:
+            seen.add(clip + EVENTS_SUFFIX)
+            urls = notes[clip + EVENTS_SUFFIX], notes.get(clip + OBJECTS_SUFFIX)
             found = _clip_items(video, *urls, chosen, background, clip in fully_annotated)
             items += found
             if not found:
@@ -104,14 +106,14 @@ def read_virat(
             passed_over.append((file.path, "it has no events file"))
         else:
             items.append(video)
-    orphans = [name for name in notes if name.endswith(_EVENTS) and name not in seen]
+    orphans = [name for name in notes if name.endswith(EVENTS_SUFFIX) and name not in seen]
     return items, passed_over + [(name, "its video is missing") for name in orphans]
 
 
 def events_url(video_url: str, annotations: str | None = None) -> str | None:
     """A video's events file: in `annotations`, or else beside it, or in `../annotations`."""
     folder, _, name = absolute_url(video_url).rpartition("/")
-    wanted = name.rpartition(".")[0] + _EVENTS
+    wanted = name.rpartition(".")[0] + EVENTS_SUFFIX
     usual = [folder, f"{folder}/annotations", f"{folder.rpartition('/')[0]}/annotations"]
     places = usual if annotations is None else [absolute_url(annotations)]
     return next((f"{place}/{wanted}" for place in places if wanted in names_in(place)), None)

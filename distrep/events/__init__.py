@@ -1,0 +1,1 @@
+"""Finding events in untrimmed video: arrays in and arrays out."""

@@ -1,0 +1,95 @@
+"""A scan from the top: check the request, find the events, judge them and draw them."""
+
+import math
+import os
+import time
+from contextlib import closing
+from pathlib import Path
+from typing import Any, NamedTuple, cast, get_args
+
+from distrep.cluster.choice import ClusterChoice, OnDemand
+from distrep.errors import InputError
+from distrep.events.matching import Rule
+from distrep.pipeline.job import Job, Progress
+from distrep.pipeline.model import Model
+from distrep.pipeline.scan import Scanner, habits_of
+from distrep.pipeline.scan_copies import copy_paths, draw_copies
+from distrep.pipeline.scan_results import Scan, evaluate_scan
+from distrep.pipeline.stretches import STRETCH
+from distrep.pipeline.truth import Truth, read_truth
+from distrep.sources.annotations import timing_of
+from distrep.sources.items import Item
+from distrep.sources.naming import numbered_apart
+from distrep.sources.source import read_files
+from distrep.store.store import Store
+
+
+class ScanRequest(NamedTuple):
+    model: Model
+    videos: list[Item]
+    truths: list[Truth] | None
+    rule: Rule
+    min_score: float
+    copies: list[Path] | None
+    timeout: float
+
+    @staticmethod
+    def of(
+        model: Model,
+        sources: Any,
+        truth: Any,
+        rule: str,
+        min_score: float,
+        draw: str | os.PathLike[str] | None,
+        timeout: float,
+    ) -> "ScanRequest":
+        """Refuses whatever can be seen to be wrong before the work starts."""
+        habits_of(model)
+        if rule not in get_args(Rule):
+            raise InputError(f"the rule must be {' or '.join(get_args(Rule))}, not {rule!r}")
+        if not math.isfinite(min_score):
+            raise InputError(f"the least score must be a number, not {min_score}")
+        if not 0 < timeout <= 1e6:
+            raise InputError(f"the timeout must be from 0 to a million seconds, not {timeout:g}")
+        videos = _videos([sources] if isinstance(sources, str | os.PathLike) else sources)
+        truths = None if truth is None else read_truth(truth, videos, model.card.classes)
+        copies = None if draw is None else copy_paths(os.fspath(draw), videos)
+        return ScanRequest(model, videos, truths, cast(Rule, rule), min_score, copies, timeout)
+
+
+def run_scan(
+    request: ScanRequest,
+    store: str | os.PathLike[str] | None,
+    choice: ClusterChoice,
+    progress: Progress,
+) -> Scan:
+    card, began = request.model.card, time.perf_counter()
+    if len(request.videos) == 1 and timing_of(request.videos[0].url, 25).duration <= STRETCH:
+        choice = choice.or_in_process()
+    with closing(OnDemand(choice)) as cluster:
+        job = None if store is None else Job(Store.create(store), cluster, progress)
+        scanner = Scanner(request.model, request.min_score, request.timeout, cluster, progress, job)
+        videos = scanner(request.videos)
+    scanner.tally.seconds = time.perf_counter() - began
+    if job:
+        job.journal.stages["scan"], job.journal.state = scanner.tally, "finished"
+        job.journal.save(job.store)
+
+    if request.copies:
+        draw_copies(videos, request.copies, card.classes, progress)
+    labels = [label for label in card.classes if label != card.background]
+    truths = request.truths
+    evaluation = evaluate_scan(videos, truths, labels, request.rule) if truths else None
+    return Scan(videos, evaluation, scanner.tally)
+
+
+def _videos(sources: Any) -> list[Item]:
+    """Each file once, with ids that differ even where the files share a name."""
+    files: dict[str, Item] = {}
+    for source in sources:
+        for item in read_files(source):
+            files.setdefault(item.url, item)
+    if not files:
+        raise InputError("there are no videos to scan")
+    ids = numbered_apart(item.id for item in files.values())
+    return [item._replace(id=name) for item, name in zip(files.values(), ids, strict=True)]
