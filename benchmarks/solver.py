@@ -108,7 +108,7 @@ class DlibProblem:
         own, whole = self.labels[[item]], np.zeros(1)
         found = self.searchers[item].loss_augmented(self.weights, len(self.regions), own, whole)
         label, window = found.classes[0, 0], found.windows[0, 0]
-        return float(label != own), self.features(item, label, window)
+        return float(label != own[0]), self.features(item, label, window)
 
     def features(self, item, label, window):
         sums, scales = self.searchers[item].box_rows(np.array([0]), self.regions[window])

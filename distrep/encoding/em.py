@@ -99,9 +99,8 @@ def responsibilities(
         offsets = np.arange(len(values) + 1) * values.shape[1]
         matrix = _compact(offsets, neighbours.ravel(), values.ravel(), anchor_count)
         weights = _solve(matrix, steps and steps - 1, tol)
-        weighted[values > _NEGLIGIBLE * values.max(axis=1, keepdims=True)] *= weights[
-            matrix.columns
-        ]
+        counted = values > _NEGLIGIBLE * values.max(axis=1, keepdims=True)
+        weighted[counted] *= weights[matrix.columns]
     _normalise_rows(weighted)
     return weighted
 
