@@ -23,8 +23,16 @@ def outages_told(place: str = "remote storage") -> Iterator[None]:
     except Exception as error:
         if not _from_a_client(error):
             raise
-        cause = re.sub(r"\w+://[^\s\"']+", lambda found: without_secrets(found[0]), str(error))
+        cause = without_secrets_in(str(error))
         raise DistrepError(f"{without_secrets(place)}: cannot be reached: {cause}") from None
+
+
+def without_secrets_in(message: str) -> str:
+    """
+    >>> without_secrets_in("403, url='https://me:word@host/a.png?signature=1'")
+    "403, url='https://host/a.png'"
+    """
+    return re.sub(r"\w+://[^\s\"']+", lambda found: without_secrets(found[0]), message)
 
 
 def _from_a_client(error: BaseException | None) -> bool:

@@ -32,9 +32,10 @@ def remote_environment(security: Security | None) -> dict[str, str]:
 
 
 def _tls_config(security: Security) -> dict[str, Any]:
-    config = {"require-encryption": True, "tls.ca-file": security.tls_ca_file}
+    config: dict[str, Any] = {"require-encryption": True}
     for role in ("scheduler", "worker"):
         own = security.get_tls_config_for_role(role)
+        config["tls.ca-file"] = own["ca_file"]
         config |= {f"tls.{role}.cert": own["cert"], f"tls.{role}.key": own["key"]}
     return {f"distributed.comm.{key}": value for key, value in config.items()}
 

@@ -15,7 +15,7 @@ from typing import Any
 import httpx
 import kr8s
 from distributed import Client, Security
-from kr8s.objects import APIObject, Secret, Service, new_class
+from kr8s.objects import Secret, Service, new_class
 
 from distrep.cluster.cluster_file import Kubernetes, memory_bytes
 from distrep.cluster.environment import PRIVATE_PAGES, remote_environment
@@ -60,7 +60,9 @@ def start_kubernetes(settings: Kubernetes) -> OnDask:
             address = f"tls://{service.spec.clusterIP}:{_PORT}"
         else:
             address = f"tls://127.0.0.1:{resources.enter_context(service.portforward(_PORT, None))}"
-        client = Client(address, _SCHEDULER_SECONDS, security=security, set_as_default=False)
+        client = Client(
+            address, timeout=_SCHEDULER_SECONDS, security=security, set_as_default=False
+        )
         resources.enter_context(client)
         while not client.nthreads():
             pods.look()
@@ -83,7 +85,7 @@ def dask_cluster(settings: Kubernetes, name: str) -> dict[str, Any]:
                 "service": {
                     "type": "ClusterIP",
                     "selector": {"dask.org/cluster-name": name, "dask.org/component": "scheduler"},
-                    "ports": [{"name": "tcp-comm", "port": _PORT, "targetPort": _PORT}],
+                    "ports": [{"name": "tcp-comm", "port": _PORT, "targetPort": "tcp-comm"}],
                 },
             },
         },
@@ -101,6 +103,8 @@ def _pod(settings: Kubernetes, name: str, arguments: list[str]) -> dict[str, Any
         "resources": {"requests": {"cpu": "1", "memory": memory}, "limits": {"memory": memory}},
         "volumeMounts": [{"name": f"data-{n}", "mountPath": path} for n, (path, _) in volumes],
     }
+    if arguments[0] == "scheduler":
+        container["ports"] = [{"name": "tcp-comm", "containerPort": _PORT}]
     claims = [
         {"name": f"data-{n}", "persistentVolumeClaim": {"claimName": claim}}
         for n, (_, claim) in volumes
@@ -158,7 +162,7 @@ def _state(status: dict[str, Any]) -> str:
 
 
 @contextmanager
-def _created(thing: APIObject) -> Iterator[None]:
+def _created(thing: Any) -> Iterator[None]:
     thing.create()
     try:
         yield

@@ -8,6 +8,7 @@ import asyncio
 import logging
 import secrets
 import socket
+import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache, partial
@@ -21,6 +22,7 @@ import distrep
 from distrep.cluster.base import Held
 from distrep.cluster.on_dask import OnDask
 from distrep.errors import DistrepError
+from distrep.outages import without_secrets_in
 from distrep.sources.files import file_stamp, open_file, without_secrets
 from distrep.store.store import MARKER, Store
 
@@ -28,6 +30,7 @@ logger = logging.getLogger(__name__)
 R = TypeVar("R")
 
 _FILES_TRIED = 3
+_PAUSES = (0.2, 1)
 # Results are the same bit for bit only while these are.
 _LIBRARIES = ("av", "numba", "numpy", "pillow", "scipy")
 
@@ -143,11 +146,20 @@ def _fault(needs: Needs) -> str | None:
     if install().differs_from(needs.install):
         return f"has {install()}, but the job has {needs.install}"
     for url in needs.files:
-        if reason := _why_unreadable(url):
+        if reason := _lasting(_why_unreadable, url):
             return f"cannot read the source: {without_secrets(url)}: {reason}"
-    if needs.store and (reason := _why_unusable(needs.store)):
+    if needs.store and (reason := _lasting(_why_unusable, needs.store)):
         return f"cannot use the store: {reason}"
     return None
+
+
+def _lasting(why_not: Callable[[Any], str | None], thing: Any) -> str | None:
+    """A server may fail a request, and a shared folder may show a new file late."""
+    for pause in _PAUSES:
+        if not why_not(thing):
+            return None
+        time.sleep(pause)
+    return why_not(thing)
 
 
 def _why_unreadable(url: str) -> str | None:
@@ -155,7 +167,7 @@ def _why_unreadable(url: str) -> str | None:
         file_stamp(url)
         open_file(url).close()
     except Exception as error:  # Each file system has errors of its own.
-        return str(error)
+        return without_secrets_in(str(error))
     return None
 
 
@@ -167,5 +179,5 @@ def _why_unusable(store: Store) -> str | None:
         store.put(probe, b"")
         store.remove(probe)
     except Exception as error:
-        return str(error) if isinstance(error, DistrepError) else f"{store}: {error}"
+        return without_secrets_in(str(error))
     return None
