@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Annotated, Any
 
+from rich.filesize import decimal
 from typer import Option
 
 import distrep
@@ -10,6 +11,7 @@ from distrep.cli.terminal import complain, say, say_json, say_table, shown_progr
 
 if TYPE_CHECKING:
     from distrep.pipeline.records import Summary
+    from distrep.scaling.estimate import Estimate
     from distrep.store.store import Store
 
 _PROBLEMS_SHOWN = 5
@@ -31,18 +33,31 @@ def run(
     retry_failed: Annotated[
         bool, Option("--retry-failed", help="Read again the files that failed before.")
     ] = False,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Only estimate disk, memory and time, from a few items.")
+    ] = False,
     workers: options.WorkersOption = None,
     scheduler: options.SchedulerOption = None,
     cluster: options.ClusterOption = None,
     json: options.JsonOption = False,
 ) -> None:
     """Train a model on labelled items, and test it. The same command again resumes."""
+    changes = parsed_settings(settings, folds)
+    if dry_run:
+        from distrep.cluster.choice import ClusterChoice
+        from distrep.pipeline.request import make_request
+        from distrep.scaling.estimate import estimate
+
+        choice = ClusterChoice(None, workers, scheduler, cluster)
+        needs = estimate(make_request(source, recipe, changes, until=until), store, choice)
+        (say_json if json else say_estimate)(needs)
+        return
     with shown_progress() as progress:
         done = distrep.run(
             source,
             store,
             recipe,
-            settings=parsed_settings(settings, folds),
+            settings=changes,
             until=until,
             update=update,
             retry_failed=retry_failed,
@@ -107,6 +122,36 @@ def say_summary(summary: "Summary", store: "Store") -> None:
     times = (f"{name} {tally.seconds:.1f}" for name, tally in summary.stages.items())
     rows.append(("seconds", ", ".join(times)))
     say_table([*rows, *places(summary, store)], numbers=False)
+
+
+def say_estimate(needs: "Estimate") -> None:
+    stages = [(name, decimal(needs.disk[name]), duration(s)) for name, s in needs.seconds.items()]
+    whole = "all", decimal(sum(needs.disk.values())), duration(sum(needs.seconds.values()))
+    say_table([("stage", "disk", "time"), *stages, whole])
+    say()
+    memory = {name: decimal(nbytes) for name, nbytes in needs.memory.items()}
+    tried = f"{needs.items_tried:,} were tried, and {needs.items_failed:,} of those failed"
+    rows = [
+        ("items", f"{needs.items:,}: {tried}"),
+        ("workers", f"{needs.workers:,}, each taken to be as quick as a core here"),
+        (
+            "memory",
+            "{centre} at the centre; {worker} a worker, and its share of {codes}".format(**memory),
+        ),
+    ]
+    if needs.disk_free is not None:
+        rows.append(("disk free", decimal(needs.disk_free)))
+    say_table(rows, numbers=False)
+    say("These are rough, and for a run from nothing. Nothing was created.")
+
+
+def duration(seconds: float) -> str:
+    """
+    >>> duration(3.14), duration(1000), duration(40_000)
+    ('3.1 s', '16.7 min', '11.1 h')
+    """
+    unit, length = ("h", 3600) if seconds >= 5400 else ("min", 60) if seconds >= 90 else ("s", 1)
+    return f"{seconds / length:,.1f} {unit}"
 
 
 def _percent(share: float | None) -> str:
