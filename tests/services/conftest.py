@@ -31,6 +31,7 @@ def s3(tmp_path_factory, digits):
     options = [f"-{name}={port}" for name, port in ports.items()]
     options += ["-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false", "-volume.max=100"]
     options += ["-master.volumeSizeLimitMB=256", "-s3.port.iceberg=0"]
+    options += ["-filer.localSocket=filer.socket", "-s3.localSocket=s3.socket"]
     endpoint = f"http://127.0.0.1:{ports['s3.port']}"
     variables = {
         "AWS_ACCESS_KEY_ID": key,
