@@ -21,6 +21,7 @@ from distrep.pipeline.request import Request
 from distrep.pipeline.sample import kept_encoder, sample
 from distrep.pipeline.splits import Plan, Trial, plan_trials
 from distrep.pipeline.train import TrainingSet, train
+from distrep.pipeline.train_linear import StoredCheckpoints
 from distrep.pipeline.upkeep import revoke_damaged
 from distrep.settings import Recipe
 from distrep.store.store import Commit, DamagedError
@@ -157,6 +158,7 @@ def _run_trial(
         return _Result(encoding)
     start = job.store.commit(last.model.shelf, last.model.partition) if last else None
     model = train(job, encoding, examples, recipe, start)
+    StoredCheckpoints(job, model.shelf).discard()
     if not (request.reaches("predict") and len(trial.test)):
         return _Result(encoding, model)
     return _Result(encoding, model, evaluate(job, encoding, model, trial.test))

@@ -63,11 +63,10 @@ def remembered_sides(job: Job, place: str, deck: Deck, split: Split, seed: int) 
     memory = {"names": np.empty(0, np.uint64), "sides": np.empty((0, split.repeats), np.int32)}
     if commits:
         memory = job.store.read(next(iter(commits.values())))
-    rows = np.full(len(deck.ids), -1)
-    for names in (deck.ids, deck.contents):
-        _, known, at = np.intersect1d(names, memory["names"], return_indices=True)
-        found = np.isin(names, names[known])
-        rows[found] = at[np.searchsorted(names[known], names[found])]
+    rows, known = np.full(len(deck.ids), -1), memory["names"]
+    for names in (deck.ids, deck.contents) if len(known) else ():
+        at = np.searchsorted(known, names) % len(known)
+        rows = np.where(known[at] == names, at, rows)
     sides = np.vstack([memory["sides"], np.full(split.repeats, UNDEALT)])[rows].T.copy()
     for repeat, row in enumerate(sides):
         if (row == UNDEALT).any():

@@ -114,7 +114,7 @@ def test_a_full_disk(small, tmp_path):
     script = f"""
 import subprocess, distrep
 subprocess.run({list(map(str, mount))}, check=True)
-for size in range(4, 2000, 28):
+for size in range(4, 8000, 60):
     subprocess.run(["mount", "-o", f"remount,size={{size}}k", "{tmp_path}"], check=True)
     try:
         done = distrep.run("{small.manifest}", "{tmp_path}", settings={SMALL}, workers=0)

@@ -4,14 +4,16 @@ import os
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
 from making_clusters import processes, signal_a_worker, threads
-from making_sets import STAGES, At, make_set, run
+from making_sets import STAGES, At, make_set, run, write_item
 from processes import until
 
 import distrep
+from distrep import DistrepError
 from distrep.cluster.base import InProcess
 from distrep.pipeline import upkeep
 from distrep.pipeline.job import Job
@@ -57,7 +59,7 @@ def test_files_that_crash_or_hang_their_decoder_are_set_aside(small, tmp_path, c
             time.sleep(600)
         return tuple(np.load(path).values())
 
-    bad = make_set(tmp_path, each=1, classes=["a", "b", "c", "crashes", "hangs"])[3:]
+    bad = make_set(tmp_path / "set", each=1, classes=["a", "b", "c", "crashes", "hangs"])[3:]
     options = {"settings": {"features.timeout": 3}, "extractor": extractor, "client": client}
     workers = client.nthreads()
     done = run([row | {"label": "ant"} for row in bad] + small.rows, tmp_path / "a", **options)
@@ -79,3 +81,12 @@ def test_two_runs_at_once(small, tmp_path, other):
         first.store.remove(each.name)
     assert upkeep.verify(Job(first.store, InProcess()))[1] == []
     assert distrep.load(tmp_path).digest in (first.model_digest, second.model_digest)
+
+
+def test_a_file_that_changes_while_it_is_read_is_not_stored_as_the_old_one(tmp_path):
+    rows = make_set(tmp_path / "set", each=4)
+    edit = At("identify", lambda: write_item(Path(rows[0]["path"]), 0, 777))
+    with pytest.raises(DistrepError, match=r"ant/0\.npz: it changed during the job"):
+        run(rows, tmp_path / "a", progress=edit)
+    write_item(Path(rows[0]["path"]), 0, 0)
+    assert run(rows, tmp_path / "a").model_digest == run(rows, tmp_path / "b").model_digest
