@@ -101,8 +101,9 @@ class OnDask:
         if workers := self._present():
             return workers
         logger.warning("the cluster has no workers; waiting for one")
-        # A cluster that adapts starts workers only when it has a task.
-        demand = self.share(None)
+        # A cluster that adapts starts workers only when it has a task. This one needs no distrep.
+        with self._scheduler():
+            demand = self.client.submit(int, pure=False)
         while not (workers := self._present()):
             time.sleep(0.2)
         demand.release()

@@ -18,7 +18,7 @@ def measure(
     for test, confusion, own in zip(tests, confusions, scores, strict=True):
         predicted = [numbers.get(verdict.label or "", len(classes)) for verdict in test.verdicts]
         np.add.at(confusion, (labels[test.items], predicted), 1)
-        own[:, [numbers[name] for name in test.classes]] = test.scores
+        own[:, [numbers[name] for name in test.classes]] = _margins(test.scores)
         # An empty item has no scores, but if it gets a label at all, it is surely background.
         for row, (verdict, label) in enumerate(zip(test.verdicts, predicted, strict=True)):
             if verdict.status == "empty" and verdict.label:
@@ -46,6 +46,13 @@ def average_precision(scores: np.ndarray, relevant: np.ndarray) -> float | None:
     thresholds = np.sort(scores[relevant])
     hits = len(thresholds) - np.searchsorted(thresholds, thresholds)
     return float(np.mean(hits / (len(scores) - np.searchsorted(np.sort(scores), thresholds))))
+
+
+def _margins(scores: np.ndarray) -> np.ndarray:
+    """Each class's lead over its best rival. Raw scores compare only within one item."""
+    second, best = np.sort(scores, axis=1)[:, -2:].T[..., np.newaxis]
+    rivals = np.where(scores == best, second, best)
+    return scores - np.where(np.isfinite(rivals), rivals, 0)
 
 
 def _class_accuracies(confusion: np.ndarray) -> list[float | None]:

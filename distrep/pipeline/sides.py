@@ -10,6 +10,7 @@ from distrep.errors import InputError
 from distrep.learning.folds import UNDEALT, deal
 from distrep.pipeline.job import Job
 from distrep.settings import Split
+from distrep.store.store import Arrays
 
 DEFAULT_TEST_SHARE = 0.25
 TRAIN, TEST, UNUSED = range(3)
@@ -60,7 +61,10 @@ def share_to_test(split: Split) -> float:
 def remembered_sides(job: Job, place: str, deck: Deck, split: Split, seed: int) -> np.ndarray:
     """Each item's side or fold, (repeats, items). It is known by its content, or else by its id."""
     commits = job.use(place)
-    memory = {"names": np.empty(0, np.uint64), "sides": np.empty((0, split.repeats), np.int32)}
+    memory: Arrays = {
+        "names": np.empty(0, np.uint64),
+        "sides": np.empty((0, split.repeats), np.int32),
+    }
     if commits:
         memory = job.store.read(next(iter(commits.values())))
     rows, known = np.full(len(deck.ids), -1), memory["names"]

@@ -34,11 +34,15 @@ CHUNKS = {
 }
 
 
+def slow(value):
+    return pytest.param(value, marks=pytest.mark.slow)
+
+
 def faults(store):
     return verify(Job(Store.open(store), InProcess()))[1]
 
 
-@pytest.mark.parametrize("harm", HARMS)
+@pytest.mark.parametrize("harm", ["missing", slow("empty"), slow("altered")])
 @pytest.mark.parametrize("stage", CHUNKS)
 def test_a_run_that_meets_a_damaged_chunk(small, store, stage, harm, caplog):
     pattern, later = CHUNKS[stage]

@@ -48,7 +48,10 @@ def test_a_resaved_copy_is_reported_even_under_another_label(tmp_path):
     assert sorted(leaks(rows, tmp_path / "run")) == expected
 
 
-@pytest.mark.parametrize(("backdrops", "side"), [(1, 40), (3, 40), (3, 20)])
+@pytest.mark.parametrize(
+    ("backdrops", "side"),
+    [(3, 20), *(pytest.param(count, 40, marks=pytest.mark.slow) for count in (1, 3))],
+)
 def test_objects_on_a_few_backdrops_are_not_one_burst(tmp_path, backdrops, side):
     random = np.random.default_rng(0)
     for n in range(72):

@@ -25,7 +25,10 @@ def test_metrics_are_scikit_learns(seed):
     accuracy, metrics = measure(tests, labels, CLASSES)
     assert accuracy == pytest.approx(balanced_accuracy_score(labels, predicted))
     assert metrics.confusion == confusion_matrix(labels, predicted)[:4].tolist()
-    precisions = average_precision_score(np.eye(4)[labels], scores.clip(-99), average=None)
+    margins = np.full((200, 4), -99.0)
+    for n in range(4):
+        margins[~failed, n] = scores[~failed, n] - np.delete(scores[~failed], n, 1).max(axis=1)
+    precisions = average_precision_score(np.eye(4)[labels], margins, average=None)
     assert metrics.average_precision == pytest.approx(precisions)
     by_fold = [balanced_accuracy_score(labels[fold], predicted[fold]) for fold in folds]
     assert metrics.accuracy_by_split == pytest.approx(by_fold)
