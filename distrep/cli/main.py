@@ -1,5 +1,6 @@
 """The `distrep` command: its list of commands, and what becomes of an error."""
 
+import gc
 import logging
 import signal
 import sys
@@ -8,9 +9,10 @@ from typing import Annotated
 import typer
 
 import distrep
-from distrep.cli import demo, export, predict, run, upkeep
+from distrep.cli import bench, demo, export, predict, report, run, scan, sweep, upkeep
 from distrep.cli.terminal import TerminalLog, complain
 from distrep.errors import DistrepError, InputError
+from distrep.outages import outages_told
 
 app = typer.Typer(
     help=distrep.__doc__,
@@ -23,10 +25,14 @@ for command in (
     demo.demo,
     run.run,
     predict.predict,
+    scan.scan,
     upkeep.status,
     upkeep.verify,
+    report.report,
     export.export,
     upkeep.clean,
+    sweep.sweep,
+    bench.bench,
 ):
     app.command()(command)
 
@@ -47,8 +53,11 @@ def main() -> None:
     logger.setLevel(logging.INFO)
     # A batch system's signal to stop is handled as Ctrl-C is.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # A manifest of a million rows is millions of objects, and none of them is garbage.
+    gc.set_threshold(50_000, 20, 100)
     try:
-        app(prog_name="distrep")
-    except DistrepError as error:
-        complain(f"error: {error}")
+        with outages_told():
+            app(prog_name="distrep")
+    except (DistrepError, OSError, MemoryError) as error:
+        complain(f"error: {str(error) or 'there is not enough memory'}")
         sys.exit(2 if isinstance(error, InputError) else 1)

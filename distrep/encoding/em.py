@@ -174,7 +174,7 @@ def _maximise(matrix: _Matrix, weights: np.ndarray, tol: float) -> np.ndarray:
         for _ in range(sweeps):
             worst = 0.0
             for anchor in active:
-                worst = max(worst, _move_weight(by_anchor, anchor, weights, densities))
+                worst = max(worst, _move_weight(by_anchor, int(anchor), weights, densities))
             if worst <= max(_SWEEP_PROGRESS * excess, tol / 2):
                 break
         sweeps = min(2 * sweeps, _MAX_SWEEPS)

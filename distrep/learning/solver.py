@@ -181,7 +181,7 @@ class Solver:
     ) -> State:
         """Pass over the old constraints and the new, until their gap is down to `goal`."""
         constraints = self._working_set(state, found, imputed, costs)
-        goal_per_item = goal / max(np.count_nonzero(np.bincount(constraints["item"])), 1)
+        goal_per_item = goal / (np.count_nonzero(np.bincount(constraints["item"])) or 1)
         weights = state.weights.copy()
         random = np.random.default_rng([self._seed, len(state.history)])
         support = [constraints[:0]]

@@ -110,7 +110,8 @@ def file_stamp(url: str) -> str:
     """The file's size and its time of change or ETag: while they stay, so does its digest."""
     with plain_reasons(url):
         if not is_url(url):
-            status = _on_disk(Path(url)).stat()
+            # pathlib would be most of the time that a million files take.
+            status = os.stat(url if url.isascii() else _on_disk(Path(url)))  # noqa: PTH116
             if not (stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode)):
                 raise UnreadableError("it is a pipe or a device, not a file")
             return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
