@@ -13,6 +13,7 @@ from typing import Any
 
 from distrep.cluster.choice import ClusterChoice, OnDemand
 from distrep.errors import InputError
+from distrep.outages import outages_told
 from distrep.pipeline.flow import run_job
 from distrep.pipeline.job import Job, Progress, Silent
 from distrep.pipeline.recipes import flattened
@@ -90,10 +91,11 @@ def sweep(
     for name in TABLE, PLOT:
         check_destination(f"{folder}/{name}", inputs)
 
-    shared = _SharedStages(Store.create(store).url)
+    with outages_told(os.fspath(store)):
+        shared = _SharedStages(Store.create(store).url)
     urls = [item.url for item in requests[0].listing.items]
     found = Sweep(keys, [], without_secrets(folder))
-    with closing(OnDemand(choice, urls, shared)) as connected:
+    with outages_told(), closing(OnDemand(choice, urls, shared)) as connected:
         for number, (combination, request) in enumerate(zip(chosen, requests, strict=True), 1):
             logger.info("%d of %d: %s", number, len(chosen), described(combination))
             summary = run_job(Job(shared, connected, progress or Silent()), request)
