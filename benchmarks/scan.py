@@ -1,16 +1,21 @@
 """How well `scan` finds events, what it costs, and whether its memory grows.
 
 DISTREP_DATA names a folder that holds weizmann.csv and virat/. docs/video.md has the commands.
+Memory is read from Linux's /proc.
 """
 
 import argparse
 import csv
 import os
+import re
 import subprocess
 import sys
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from fractions import Fraction
+from functools import partial
 from itertools import count, cycle, islice
 from pathlib import Path
 from typing import NamedTuple
@@ -124,7 +129,7 @@ def assemble(path: Path, clips: list[Item], staging: Staging, seed: int) -> None
 
 def accuracy(folder: Path, recipe: str) -> None:
     """Each staging leaves out three other people, so that every clip is looked for once."""
-    print("staging  events  found  recall  precision")
+    print("staging  events  found  recall  precision  precision without walk")
     for fold, (name, staging) in enumerate(STAGINGS.items()):
         path = folder / f"{name}.mp4"
         if not path.with_suffix(".csv").exists():
@@ -132,8 +137,14 @@ def accuracy(folder: Path, recipe: str) -> None:
         model = trained(folder, fold, recipe)
         scan = model.scan(path, truth=path.with_suffix(".csv"), rule="strict", workers=0)
         assert scan.evaluation
-        all_ = scan.evaluation.overall
-        print(f"{name:7} {all_.true:7} {all_.found:6} {all_.recall:7.1%} {all_.precision:10.1%}")
+        total = scan.evaluation.overall
+        # Real people walk through the VIRAT clip, and the truth does not list them.
+        others = [each for label, each in scan.evaluation.classes.items() if label != "walk"]
+        right = sum(each.found * (each.precision or 0) for each in others)
+        print(
+            f"{name:7} {total.true:7} {total.found:6} {total.recall:7.1%} {total.precision:10.1%}"
+            f" {right / sum(each.found for each in others):23.1%}"
+        )
 
 
 def looped(folder: Path, minutes: float) -> Path:
@@ -156,21 +167,30 @@ def looped(folder: Path, minutes: float) -> Path:
 
 
 def measured_scan(folder: Path, video: Path) -> tuple[float, float]:
-    """The processor seconds and peak megabytes of the whole command, with its children."""
-    command = ["scan", folder / "model.npz", video, "--out", folder / "events.csv", "--workers", 0]
+    """The processor seconds of the command and its children, and the sum of their peak MB."""
+    command = [
+        "scan",
+        folder / "model.npz",
+        video,
+        "--out",
+        video.with_suffix(".csv"),
+        "--workers",
+        0,
+    ]
     arguments = [sys.executable, "-m", "distrep", *map(str, command)]
     process = psutil.Popen(arguments, stderr=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
-    seconds, peak = {}, 0
+    seconds, peaks = {}, {}
     while process.poll() is None:
-        try:
-            family = [process, *process.children(recursive=True)]
-            seconds |= {each.pid: sum(each.cpu_times()[:2]) for each in family}
-            peak = max(peak, sum(each.memory_info().rss for each in family))
-        except psutil.NoSuchProcess:
-            continue
-        time.sleep(0.02)
+        with suppress(psutil.NoSuchProcess, OSError):
+            for each in [process, *process.children(recursive=True)]:
+                seconds[each.pid] = sum(each.cpu_times()[:2])
+                if peak := re.search(
+                    r"VmHWM:\s*(\d+)", Path(f"/proc/{each.pid}/status").read_text()
+                ):
+                    peaks[each.pid] = 1024 * int(peak[1])
+        time.sleep(0.25)
     assert process.returncode == 0
-    return sum(seconds.values()), peak / 1e6
+    return sum(seconds.values()), sum(peaks.values()) / 1e6
 
 
 def cost(folder: Path) -> None:
@@ -185,7 +205,9 @@ def cost(folder: Path) -> None:
 
 
 def memory(folder: Path) -> None:
-    short, long = (measured_scan(folder, looped(folder, minutes))[1] for minutes in (6, 60))
+    with ThreadPoolExecutor() as threads:
+        videos = looped(folder, 6), looped(folder, 60)
+        (_, short), (_, long) = threads.map(partial(measured_scan, folder), videos)
     print(f"6 minutes {short:.0f} MB, 60 minutes {long:.0f} MB: {long / short - 1:+.1%}")
 
 

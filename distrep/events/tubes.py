@@ -7,8 +7,8 @@ people cross, each descriptor goes to the nearest, so that neither tube ends or 
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import cv2
 import numpy as np
-from scipy.sparse.csgraph import connected_components
 
 from distrep.events.habits import steps_of
 
@@ -54,8 +54,9 @@ class _Growing:
         if len(steps) >= _SETTLED:
             moved = (edges[-1] - edges[0]) / (steps[-1] - steps[0])
             # An arm moves one edge. Only what two opposite edges share is travel.
-            speed = np.median([moved[:2], moved[2:], (0, 0)], axis=0)
-            edges = edges + np.outer(step - steps, np.tile(speed, 2))
+            low, high = np.minimum(moved[:2], moved[2:]), np.maximum(moved[:2], moved[2:])
+            speed = np.maximum(low, 0) + np.minimum(high, 0)
+            edges = edges + (step - steps)[:, np.newaxis] * np.concatenate([speed, speed])
         return _joined(edges)
 
     def finished(self) -> Tube:
@@ -120,12 +121,12 @@ def _are_one_actor(tubes: list[_Growing], actor: float) -> bool:
 
 def _blobs(places: np.ndarray, gap: float) -> list[np.ndarray]:
     """Groups of places, the largest first, that are linked by steps of about `gap` or less."""
-    squares = (places // (gap / 2)).astype(np.int32)
-    distinct, square_of = np.unique(squares.view(np.int64).ravel(), return_inverse=True)
-    x, y = distinct.view(np.int32).reshape(-1, 2).T
-    linked = np.hypot(x - x[:, np.newaxis], y - y[:, np.newaxis]) < 2.5
-    count, blob_of = connected_components(linked, directed=False)
-    blobs = [np.flatnonzero(blob_of[square_of] == blob) for blob in range(count)]
+    x, y = (places // (gap / 2)).astype(np.intp).T
+    occupied = np.zeros((y.max() + 2, x.max() + 2), np.uint8)
+    occupied[y, x] = 1
+    count, blob_at = cv2.connectedComponents(cv2.dilate(occupied, np.ones((2, 2), np.uint8)))
+    blob_of = blob_at[y, x]
+    blobs = [np.flatnonzero(blob_of == blob) for blob in range(1, count)]
     return sorted(blobs, key=len, reverse=True)
 
 

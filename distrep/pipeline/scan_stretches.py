@@ -23,13 +23,13 @@ _STEPS_PER_STRETCH = round(STRETCH / STEP)
 def scan_stretches(model: Model, url: str, stretches: range) -> list[list[Sighting]]:
     """Each stretch's sightings, in order of start and cut off at its ends.
 
-    A stretch is read with a window's length of context on both sides, and with nothing else, so it
+    A stretch is read with half a window of context on both sides, and with nothing else, so it
     gives the same sightings whichever others share the call.
     """
     habits, descriptor = model.card.habits, video_descriptor(model.card.features)
     assert habits
     with Video(url) as video:
-        found = _with_context(video, descriptor, stretches, habits.windows[-1])
+        found = _with_context(video, descriptor, stretches, habits.windows[-1] / 2)
         return [
             _own(_sightings(points, model, descriptor, habits), stretch)
             for stretch, points in zip(stretches, found, strict=True)
