@@ -7,12 +7,37 @@ from typer import Option
 import distrep
 from distrep.cli import options
 from distrep.cli.terminal import say
+from distrep.errors import InputError
 
 
 def export(
     run: options.RunArgument,
-    out: Annotated[str, Option(metavar="FILE.npz", help="The model file to write.")],
+    out: Annotated[
+        str | None, Option(metavar="FILE", help="Write the model, for `distrep predict`.")
+    ] = None,
+    codes: Annotated[
+        str | None, Option(metavar="FILE.npz", help="Write all codes, as a SciPy sparse matrix.")
+    ] = None,
+    boxes: Annotated[
+        str | None, Option(metavar="FILE.json", help="Write the test items' boxes, as COCO JSON.")
+    ] = None,
 ) -> None:
-    """Write a run's model as one file."""
-    distrep.load(run).save(out)
-    say(f"model: {out}")
+    """Write a run's model, codes or boxes, each as one file."""
+    from distrep.pipeline.exports import boxes_coco, check_export, codes_npz
+    from distrep.store.outputs import write_output
+    from distrep.store.store import Store
+
+    destinations = [path for path in (out, codes, boxes) if path]
+    if not destinations:
+        raise InputError("say what to write: --out for the model, --codes or --boxes")
+    store = Store.open(run)
+    check_export(store, destinations)
+    if out:
+        distrep.load(run).save(out)
+        say(f"model: {out}")
+    if codes:
+        write_output(codes, codes_npz(store))
+        say(f"codes: {codes}")
+    if boxes:
+        write_output(boxes, boxes_coco(store))
+        say(f"boxes: {boxes}")
