@@ -12,6 +12,7 @@ from distrep.pipeline.description import Outcome
 from distrep.settings import Features
 from distrep.sources.files import Kind, kind_of
 from distrep.sources.items import Item
+from distrep.sources.networks import find_network
 from distrep.store.digests import fingerprint
 
 # Raise this when a change to decoding or to a descriptor changes any values.
@@ -34,6 +35,9 @@ class Describer:
 
     @staticmethod
     def of(settings: Features, extractor: Callable[[str], Any] | str | None = None) -> "Describer":
+        """A network is fetched and checked here, and from then on named with its version."""
+        if settings.kind == "deep":
+            settings = msgspec.structs.replace(settings, model=find_network(settings.model).name)
         return Describer(settings, None if extractor is None else Extractor.of(extractor))
 
     @property
