@@ -9,10 +9,10 @@ import numpy as np
 
 from distrep.encoding.encoder import arrays_under
 from distrep.errors import DistrepError, InputError, UnreadableError
-from distrep.pipeline.model import Card, Judge, Model, model_digest
+from distrep.pipeline.model import Card, Judge, Model
 from distrep.pipeline.records import Record
 from distrep.sources.files import absolute_url, read_file, without_secrets
-from distrep.store.digests import array_digest
+from distrep.store.digests import fingerprint
 from distrep.store.outputs import write_output
 from distrep.store.store import FORMAT, MARKER, DamagedError, Store
 
@@ -20,8 +20,11 @@ MAX_BYTES = 16 << 30
 
 
 class _Header(msgspec.Struct):
+    """`seal` covers the card as it was written, so that a release with more settings accepts it."""
+
     distrep_format: int
     digest: str
+    seal: str
     card: msgspec.Raw
 
 
@@ -43,9 +46,11 @@ def load_model(path: str | os.PathLike[str]) -> Model:
 
 
 def save_model(model: Model, path: str | os.PathLike[str]) -> None:
-    header = _Header(FORMAT, model.digest, msgspec.Raw(msgspec.json.encode(model.card)))
+    card = msgspec.Raw(msgspec.json.encode(model.card))
     arrays = {f"encoder.{name}": array for name, array in model.encoder_arrays.items()}
-    arrays |= model.judge.arrays | {"header": np.frombuffer(msgspec.json.encode(header), np.uint8)}
+    arrays |= model.judge.arrays
+    header = _Header(FORMAT, model.digest, fingerprint(model.digest, card, arrays), card)
+    arrays["header"] = np.frombuffer(msgspec.json.encode(header), np.uint8)
     file = io.BytesIO()
     np.savez_compressed(file, allow_pickle=False, **arrays)
     write_output(path, file.getvalue())
@@ -70,7 +75,6 @@ def _checked(data: bytes) -> Model:
         raise UnreadableError(f"its format is {header.distrep_format}, so it needs a newer distrep")
     card, encoder = msgspec.json.decode(header.card, type=Card), arrays_under("encoder", arrays)
     own = {name: array for name, array in arrays.items() if not name.startswith("encoder.")}
-    encoder_digests = {name: array_digest(array) for name, array in encoder.items()}
-    if model_digest(card, encoder_digests, own) != header.digest:
+    if fingerprint(header.digest, header.card, arrays) != header.seal:
         raise UnreadableError("it does not match its digest")
     return Model(Judge(card, own), encoder, header.digest)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache, reduce
 
+import msgspec
 import numpy as np
 
 from distrep.anchors.reservoir import Reservoir
@@ -21,6 +22,7 @@ from distrep.store.store import Arrays, Commit, Store, shelf
 _VERSION = 1
 _MOST_TASKS = 256
 _SURVEY = -1
+_AFTER_FITTING = ("steps", "tolerance", "power", "grid", "time_cells")
 
 
 @dataclass(frozen=True)
@@ -72,11 +74,11 @@ def sample(
             "search": encoder.index.method,
             "recall": encoder.index.measured_recall,
         }
-        settings = fingerprint(extraction.shelf, recipe.anchors, recipe.encode)
+        settings = fingerprint(extraction.shelf, _fitted_by(recipe))
         return encoder.to_arrays(), {"summary": facts, "keys": keys, "settings": settings}
 
     with job.stage("sample"):
-        settings = recipe.anchors, recipe.encode, recipe.seed, codebook
+        settings = _fitted_by(recipe), recipe.seed, codebook
         return job.once(
             shelf("sample", _VERSION, extraction.shelf, settings, keys, strata), compute
         )
@@ -86,7 +88,7 @@ def kept_encoder(
     job: Job, commit: Commit, extraction: Extraction, test: np.ndarray, recipe: Recipe
 ) -> Commit:
     """An earlier run's encoder, if it suits these settings and has seen no test item."""
-    if commit.facts["settings"] != fingerprint(extraction.shelf, recipe.anchors, recipe.encode):
+    if commit.facts["settings"] != fingerprint(extraction.shelf, _fitted_by(recipe)):
         raise InputError("--update needs the features, anchors and encode settings of the last run")
     seen = set(commit.facts["keys"])
     if leaked := next((extraction.items[n] for n in test if extraction.keys[n] in seen), None):
@@ -102,6 +104,12 @@ def kept_encoder(
 def load_encoder(store: Store, commit: Commit, settings: Encode) -> Encoder:
     """Each worker reads the anchors once. Scattered data would die with its worker."""
     return Encoder.from_arrays(settings, store.read(commit))
+
+
+def _fitted_by(recipe: Recipe) -> object:
+    """The settings that the fit depends on. Runs that differ only in others share their anchors."""
+    encode = msgspec.structs.asdict(recipe.encode)
+    return recipe.anchors, {key: encode[key] for key in encode if key not in _AFTER_FITTING}
 
 
 def _fill(
