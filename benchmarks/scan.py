@@ -204,11 +204,11 @@ def cost(folder: Path) -> None:
     print(f"decoding {decoding:.1f} s, scan {scanning:.1f} s: {scanning / decoding:.2f}x")
 
 
-def memory(folder: Path) -> None:
+def memory(folder: Path, minutes: int) -> None:
     with ThreadPoolExecutor() as threads:
-        videos = looped(folder, 6), looped(folder, 60)
+        videos = looped(folder, 6), looped(folder, minutes)
         (_, short), (_, long) = threads.map(partial(measured_scan, folder), videos)
-    print(f"6 minutes {short:.0f} MB, 60 minutes {long:.0f} MB: {long / short - 1:+.1%}")
+    print(f"6 minutes {short:.0f} MB, {minutes} minutes {long:.0f} MB: {long / short - 1:+.1%}")
 
 
 def main() -> None:
@@ -216,6 +216,7 @@ def main() -> None:
     parser.add_argument("figure", choices=["accuracy", "cost", "memory"])
     parser.add_argument("folder", type=Path, help="keeps the videos and the models")
     parser.add_argument("--recipe", default="latent")
+    parser.add_argument("--minutes", type=int, default=60, help="of the longer video, for memory")
     arguments = parser.parse_args()
     if not (DATA / "weizmann.csv").exists():
         print("skipped: DISTREP_DATA must name a folder that holds weizmann.csv and virat/")
@@ -223,9 +224,12 @@ def main() -> None:
     arguments.folder.mkdir(parents=True, exist_ok=True)
     if arguments.figure == "accuracy":
         accuracy(arguments.folder, arguments.recipe)
+        return
+    trained(arguments.folder, 0, arguments.recipe).save(arguments.folder / "model.npz")
+    if arguments.figure == "cost":
+        cost(arguments.folder)
     else:
-        trained(arguments.folder, 0, arguments.recipe).save(arguments.folder / "model.npz")
-        {"cost": cost, "memory": memory}[arguments.figure](arguments.folder)
+        memory(arguments.folder, arguments.minutes)
 
 
 if __name__ == "__main__":

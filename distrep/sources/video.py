@@ -7,7 +7,7 @@ depends on nothing but the file, and any span gives the same frames as decoding 
 
 import math
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import ExitStack
 from typing import NamedTuple, Self
 
@@ -122,6 +122,9 @@ class Video:
         return self
 
     def __exit__(self, *_: object) -> None:
+        # The generator refers back to this video. Left open, it would keep the decoder's buffers
+        # until a full garbage collection, which is rare.
+        self._decoded.close()
         self._cleanup.close()
 
     def frames(
@@ -192,7 +195,7 @@ class Video:
             self._shown, self._coming = first, next(self._decoded, None)
         return first is not None
 
-    def _decode(self) -> Iterator[_Timed]:
+    def _decode(self) -> Generator[_Timed]:
         """The frames from the next keyframe on, in the order shown."""
         tick = float(self._stream.time_base or 0)
         stamps: deque[int | None] = deque(maxlen=64)

@@ -1,4 +1,6 @@
+import gc
 import tracemalloc
+import weakref
 from fractions import Fraction
 from pathlib import Path
 
@@ -50,7 +52,7 @@ def numbers(frames):
 @pytest.mark.parametrize("name", ENCODINGS)
 def test_every_frame_comes_at_its_time(files, name):
     assert numbers(read(files[name])) == list(range(COUNT))
-    assert probe(files[name]) == pytest.approx((16, 64, 48, 25, 0), abs=0.002)
+    assert probe(files[name])[:5] == pytest.approx((16, 64, 48, 25, 0), abs=0.002)
 
 
 @pytest.mark.parametrize("name", ENCODINGS)
@@ -186,3 +188,16 @@ def test_adjacent_spans_share_out_the_ticks(rate, start, first, second):
 )
 def test_real_files(shared_data, name, shape):
     assert read(shared_data / "formats" / "video" / name, 10, 0, 0.3).shape == shape
+
+
+def test_a_closed_video_is_freed_without_a_garbage_collection(tmp_path):
+    path = write_video(tmp_path / "a.mp4", numbered(30))
+    gc.disable()
+    try:
+        with Video(path) as video:
+            video.frame_at(0.2)
+        reference = weakref.ref(video)
+        del video
+        assert reference() is None
+    finally:
+        gc.enable()
