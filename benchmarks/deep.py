@@ -10,7 +10,7 @@ import time
 import numpy as np
 
 from distrep.pipeline.arrays import open_descriptors
-from distrep.pipeline.describe import Describer
+from distrep.pipeline.describe.describer import Describer
 from distrep.pipeline.outputs import read_evaluation
 from distrep.pipeline.records import Record
 from distrep.settings import Features

@@ -26,7 +26,7 @@ import psutil
 
 import distrep
 from distrep.demo import MANIFEST, make_digits
-from distrep.pipeline import train_linear
+from distrep.pipeline.train import linear
 
 SETTINGS = {"anchors.count": 256}
 STAGES = ("extract", "sample", "encode", "train", "predict")
@@ -63,7 +63,7 @@ def kill(victim: str) -> None:
 
 
 def job(folder: str, store: str, workers: int, kills: list) -> None:
-    train_linear._CHECKPOINT_SECONDS = 0.1  # A job this small would never save one.
+    linear._CHECKPOINT_SECONDS = 0.1  # A job this small would never save one.
     killer = Killer(kills)
     source = Path(folder, MANIFEST)
     done = distrep.run(source, store, settings=SETTINGS, workers=workers, progress=killer)

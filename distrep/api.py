@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Mapping
 from contextlib import closing
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -17,7 +17,11 @@ from distrep.pipeline.predictions import Prediction
 from distrep.pipeline.records import Record, Summary
 from distrep.pipeline.request import make_request
 from distrep.predictor import Predictor, load
+from distrep.report.page import write_report
 from distrep.store.store import Store
+
+if TYPE_CHECKING:
+    from distrep.pipeline.arrays import Descriptors, ItemCodes
 
 
 @dataclass(frozen=True)
@@ -57,8 +61,27 @@ class Run:
         """For the test items, in the order of the source."""
         return read_evaluation(self.store, Record.required(self.store))[0]
 
+    def descriptors(self) -> "Descriptors":
+        """Every item's descriptors and positions, as Dask arrays."""
+        from distrep.pipeline.arrays import open_descriptors  # It loads dask.array.
+
+        return open_descriptors(self.store)
+
+    def codes(self, *, sparse: bool = False) -> "ItemCodes":
+        """As a Dask array of (items, cells, dimensions), or a SciPy matrix with a row an item."""
+        from distrep.pipeline.arrays import code_matrix, open_codes
+
+        return (code_matrix if sparse else open_codes)(self.store)
+
     def to_dict(self) -> dict[str, Any]:
         return msgspec.to_builtins(self.summary)
+
+
+def open_run(store: str | os.PathLike[str]) -> Run:
+    """The last run that trained a model in a store."""
+    with outages_told(os.fspath(store)):
+        opened = Store.open(store)
+        return Run(opened, Record.required(opened).summary)
 
 
 def run(
@@ -124,4 +147,8 @@ def run(
     urls = [item.url for item in request.listing.items]
     with outages_told(), closing(OnDemand(choice, urls, opened)) as connected:
         job = Job(opened, connected, progress or Silent())
-        return Run(job.store, run_job(job, request))
+        summary = run_job(job, request)
+    if request.reaches("report"):
+        with outages_told():
+            write_report(opened)
+    return Run(opened, summary)

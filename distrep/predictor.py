@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from distrep.cluster.choice import ClusterChoice, OnDemand
 from distrep.errors import InputError
-from distrep.pipeline.describe import READS, Describer
+from distrep.outages import outages_told
+from distrep.pipeline.describe.describer import Describer
 from distrep.pipeline.job import Job, Progress, Silent
 from distrep.pipeline.model import Model
 from distrep.pipeline.model_file import load_model, save_model
@@ -19,10 +20,10 @@ from distrep.sources.source import read_source
 from distrep.store.store import Store
 
 if TYPE_CHECKING:
-    from distrep.pipeline.scan_results import Scan
+    from distrep.pipeline.scan.results import Scan
 
 # Fewer items than this are done before a local cluster would have started.
-_WORTH_A_CLUSTER = {"video": 16, "other": 400}
+_WORTH_A_CLUSTER = {"costly": 32, "cheap": 400}
 
 
 @dataclass(frozen=True, repr=False)
@@ -76,11 +77,11 @@ class Predictor:
         """
         choice = ClusterChoice(client, workers, scheduler, cluster)
         items, describer = read_source(source, labelled=False).items, self.describer
-        kind = "video" if READS.get(describer.settings.kind) == "video" else "other"
-        if len(items) < _WORTH_A_CLUSTER[kind]:
+        costly = describer.settings.kind == "deep" or self.model.card.layout.axes == 3
+        if len(items) < _WORTH_A_CLUSTER["costly" if costly else "cheap"]:
             choice = choice.or_in_process()
         progress = progress or Silent()
-        with closing(OnDemand(choice)) as connected:
+        with outages_told(), closing(OnDemand(choice, [item.url for item in items])) as connected:
             if store is None:
                 verdicts = predict_items(items, self.model, describer, connected, progress)
             else:
@@ -126,7 +127,7 @@ class Predictor:
         store, client, workers, scheduler, cluster, progress : optional
             As for `predict`. The store keeps weak events too, so `min_score` can change freely.
         """
-        from distrep.pipeline.scan_flow import ScanRequest, run_scan  # It loads FFmpeg.
+        from distrep.pipeline.scan.flow import ScanRequest, run_scan  # It loads FFmpeg.
 
         choice = ClusterChoice(client, workers, scheduler, cluster)
         request = ScanRequest.of(self.model, videos, truth, rule, min_score, draw, timeout)
@@ -144,4 +145,5 @@ def load(
 
     `extractor` is needed only for a model that was trained with the user's own.
     """
-    return Predictor(load_model(model), extractor)
+    with outages_told(os.fspath(model)):
+        return Predictor(load_model(model), extractor)

@@ -13,6 +13,7 @@ Share = Annotated[float, Meta(ge=0, le=1)]
 PositiveShare = Annotated[float, Meta(gt=0, le=1)]
 Counts = Annotated[tuple[Count, ...], Meta(min_length=1)]
 
+FeatureKind = Literal["sift", "colour-sift", "cuboids", "harris", "flow", "deep", "ready", "custom"]
 WindowKind = Literal["none", "pyramid", "crop", "split", "crop-uni-split", "crop-split"]
 Norm = Literal["l2", "l1"]
 
@@ -60,14 +61,14 @@ class Split(Section, frozen=True):
 class Features(Section, frozen=True):
     """How a file becomes descriptors."""
 
-    kind: Literal["sift", "colour-sift", "cuboids", "harris", "flow", "deep", "ready", "custom"] = (
-        "sift"
-    )
+    kind: FeatureKind = "sift"
     max_side: Annotated[int, Meta(ge=16)] = 640
     step: Count = 8
     bin_sizes: Counts = (4, 6, 8)
+    tagged: bool = False
     model: str = "facebook/dinov2-small"
     patches: Annotated[int, Meta(ge=2, le=64)] = 16
+    blend: Annotated[float, Meta(ge=0, lt=1)] = 0.0
     frame_rate: Annotated[float, Meta(gt=0, le=60)] = 1.0
     # For video. Where one is None, the descriptor has a default of its own.
     strongest: Count | None = None

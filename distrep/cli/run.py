@@ -94,12 +94,13 @@ def complain_of_problems(summary: "Summary", store: "Store") -> None:
 
 def places(summary: "Summary", store: "Store") -> list[tuple[str, str]]:
     """Where a run's results are."""
-    from distrep.pipeline.records import PREDICTIONS
+    from distrep.pipeline.records import PREDICTIONS, REPORT
 
     if summary.model_digest is None:
         return [("store", str(store))]
     tested = [("predictions", f"{store}/{PREDICTIONS}")] if summary.metrics else []
-    return [("model", str(store)), *tested]
+    report = [("report", f"{store}/{REPORT}")] if REPORT in store.names("") else []
+    return [("model", str(store)), *tested, *report]
 
 
 def say_summary(summary: "Summary", store: "Store") -> None:

@@ -12,7 +12,7 @@ from distrep.errors import DistrepError
 from distrep.settings import MIN_SCORE, Features
 
 if TYPE_CHECKING:
-    from distrep.pipeline.scan_results import Evaluation
+    from distrep.pipeline.scan.results import Evaluation
 
 
 def scan(

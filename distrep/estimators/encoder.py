@@ -24,7 +24,7 @@ from distrep.errors import InputError
 from distrep.estimators.grid_codes import GridCodes
 from distrep.estimators.items import descriptions, is_table
 from distrep.estimators.parameters import recipe_of
-from distrep.pipeline.description import Layout
+from distrep.pipeline.describe.description import Layout
 from distrep.settings import Anchors, Encode
 
 _ANCHORS, _ENCODE = Anchors(), Encode()

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from distrep.errors import InputError
-from distrep.pipeline.description import Description, Layout, extent_of
+from distrep.pipeline.describe.description import Description, Layout, extent_of
 from distrep.sources.descriptors import checked_descriptors
 
 

@@ -61,8 +61,11 @@ class PatchTokens:
         fixed_size = network.config.model_type == "vit"
         self._options = {"interpolate_pos_encoding": True} if fixed_size else {}
 
-    def __call__(self, pictures: Sequence[np.ndarray]) -> np.ndarray:
-        """Up to `batch` of (side, side, 3) in, and `uint8` (pictures, patches, dimensions) out."""
+    def __call__(self, pictures: Sequence[np.ndarray], blend: float = 0) -> np.ndarray:
+        """Up to `batch` of (side, side, 3) in, and `uint8` (pictures, patches, dimensions) out.
+
+        `blend` mixes the class token, which attends to the picture's subject, into every patch.
+        """
         padded = np.zeros((self.batch, *pictures[0].shape), np.uint8)
         padded[: len(pictures)] = pictures
         patches = (padded.shape[1] // self._network.config.patch_size) ** 2
@@ -70,7 +73,9 @@ class PatchTokens:
             pixels = torch.from_numpy(padded).to(self._hardware.device)
             pixels = ((pixels - self._mean) / self._deviation).to(self._hardware.dtype)
             states = self._network(pixels.permute(0, 3, 1, 2), **self._options).last_hidden_state
-            tokens = torch.nn.functional.normalize(states[:, -patches:].float(), dim=-1)
+            tokens = torch.nn.functional.normalize(states.float(), dim=-1)
+            tokens = torch.lerp(tokens[:, -patches:], tokens[:, :1], blend)
+            tokens = torch.nn.functional.normalize(tokens, dim=-1)
             levels = tokens * (_LEVELS * tokens.shape[-1] ** 0.5) + 128
             return levels.round().clamp(0, 255).to(torch.uint8)[: len(pictures)].cpu().numpy()
 

@@ -7,7 +7,7 @@ affects, and the order in which training takes them.
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import chain, groupby
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,13 +15,13 @@ import numpy as np
 from distrep.encoding.signature import signature
 from distrep.errors import DistrepError, UnreadableError
 from distrep.events.habits import Footprint, footprint
-from distrep.pipeline.describe import READS, Describer
-from distrep.pipeline.description import Description, Layout, Outcome
+from distrep.pipeline.describe.describer import READS, Describer
+from distrep.pipeline.describe.description import Description, Layout, Outcome
+from distrep.pipeline.describe.stretches import decoded_with
 from distrep.pipeline.identify import Identified, identify, runs
 from distrep.pipeline.job import Job
-from distrep.pipeline.stretches import stretch_of
 from distrep.ragged import offsets_of
-from distrep.sources.files import file_stamp, kind_of
+from distrep.sources.files import file_stamp
 from distrep.sources.items import Item
 from distrep.store.digests import fingerprint
 from distrep.store.store import Commit, Store, shelf
@@ -37,7 +37,7 @@ class Part(NamedTuple):
 
     commit: Commit
     rows: np.ndarray
-    items: list[Item] | None = None
+    items: list[Identified] | None = None
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,7 @@ class Extraction:
 
     Attributes
     ----------
+    identified : each `Identified`, or why its file could not be opened
     keys : an item's key, or its id if its file could not be opened
     partition, row : an index into `commits`, and a row there
     counts : the number of descriptors; 0 for an item that is empty or failed
@@ -55,6 +56,7 @@ class Extraction:
     shelf: str
     describer: Describer
     items: Sequence[Item]
+    identified: Sequence[Any]
     keys: np.ndarray
     commits: list[Commit]
     partition: np.ndarray
@@ -79,7 +81,7 @@ class Extraction:
         parts = []
         for number, some in zip(numbers, members, strict=True):
             stored = self.describer.settings.stored
-            named = None if stored else [self.items[item] for item in items[some]]
+            named = None if stored else [self.identified[item] for item in items[some]]
             parts.append(Part(self.commits[number], self.row[items[some]], named))
         return parts, members
 
@@ -117,30 +119,30 @@ def task_chunks(todo: list[Identified]) -> list[list[Identified]]:
     sharers = Counter(each.item.url for each in todo)
     sizes = [each.file_bytes / sharers[each.item.url] for each in todo]
     most = min(-(-len(todo) // _FEWEST_TASKS), _ITEMS_PER_TASK)
-    tasks = [
-        number
-        for number, run in enumerate(runs(sizes, most, _FILE_BYTES_PER_TASK))
-        for _ in todo[run]
-    ]
-    chunks: dict[int, list[Identified]] = defaultdict(list)
-    for _, group in groupby(zip(todo, tasks, strict=True), lambda pair: _decoded_with(pair[0])):
-        members, numbers = zip(*group, strict=True)
-        chunks[numbers[0]] += members
-    return list(chunks.values())
+    chunks: list[list[Identified]] = []
+    for run in runs(sizes, most, _FILE_BYTES_PER_TASK):
+        start = run.start
+        while 0 < start < run.stop and _share_a_pass(todo[start - 1], todo[start]):
+            chunks[-1].append(todo[start])
+            start += 1
+        if start < run.stop:
+            chunks.append(todo[start : run.stop])
+    return chunks
 
 
-def _decoded_with(each: Identified) -> object:
-    is_video = kind_of(each.item.url) == "video"
-    return (each.key[:32], stretch_of(each.item.start)) if is_video else each.key
+def _share_a_pass(a: Identified, b: Identified) -> bool:
+    return decoded_with(a.item, a.key[:32]) == decoded_with(b.item, b.key[:32])
 
 
 def descriptions(part: Part, store: Store, describer: Describer) -> Iterator[Description]:
     """The descriptors of a part's rows: from the store, or else from the files again."""
     if part.items is not None:
-        for item, outcome in zip(part.items, describer(part.items), strict=True):
+        items = [each.item for each in part.items]
+        for item, outcome in zip(items, describer(items), strict=True):
             if isinstance(outcome, UnreadableError):
                 raise DistrepError(f"{item.path}: it was read before, but now {outcome}")
             yield outcome
+        refuse_changed(part.items)
         return
     arrays = store.read(part.commit, ("values", "positions"))
     offsets = offsets_of(part.commit.facts["counts"])
@@ -178,7 +180,7 @@ class _Draft:
             arrays["values"] = np.concatenate([each.values for each in filled])
             arrays["positions"] = np.concatenate([each.positions for each in filled])
             arrays["offsets"] = offsets_of(counts)
-        if filled and READS.get(describer.settings.kind) in ("picture", "video"):
+        if filled and describer.settings.kind not in ("ready", "custom"):
             arrays["signatures"] = np.array([signature(e.values, e.places) for e in filled])
         moving = filled if READS.get(describer.settings.kind) == "video" else []
         reasons = [str(each) if isinstance(each, UnreadableError) else "" for each in self.outcomes]
@@ -237,16 +239,13 @@ def _commit_all(
     drafts: dict[object, _Draft] = defaultdict(_Draft)
     checked = 0
     for done, outcome in enumerate(outcomes, 1):
-        values = outcome.values if isinstance(outcome, Description) else np.empty(0)
-        kind = (
-            (outcome.layout, values.dtype)
-            if isinstance(outcome, Description) and len(values)
-            else None
-        )
+        kind, nbytes = None, 0
+        if isinstance(outcome, Description) and len(outcome.values):
+            kind, nbytes = (outcome.layout, outcome.values.dtype), outcome.values.nbytes
         draft = drafts[kind]
         draft.keys.append(chunk[done - 1].key)
         draft.outcomes.append(outcome)
-        draft.nbytes += values.nbytes
+        draft.nbytes += nbytes
         if draft.nbytes >= _PARTITION_BYTES:
             refuse_changed(chunk[checked:done])
             checked = done
@@ -304,6 +303,7 @@ def _extraction(
         place,
         describer,
         items,
+        identified,
         np.array(keys, object),
         commits,
         partition,

@@ -3,17 +3,17 @@
 from collections.abc import Iterator
 
 from distrep.errors import UnreadableError
-from distrep.pipeline.describe_clips import (
+from distrep.pipeline.describe.clips import (
     assemble,
     is_long,
     plan_passes,
     probed,
     read_pass,
 )
-from distrep.pipeline.description import Outcome
+from distrep.pipeline.describe.description import Outcome
+from distrep.pipeline.describe.stretches import STRETCH
 from distrep.pipeline.identify import Identified
 from distrep.pipeline.job import Job
-from distrep.pipeline.stretches import STRETCH
 from distrep.settings import Features
 from distrep.sources.files import kind_of
 from distrep.sources.video import VideoInfo

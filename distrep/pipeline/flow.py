@@ -20,8 +20,8 @@ from distrep.pipeline.records import PROBLEMS, ItemCounts, Problem, Record, Summ
 from distrep.pipeline.request import Request
 from distrep.pipeline.sample import kept_encoder, sample
 from distrep.pipeline.splits import Plan, Trial, plan_trials
-from distrep.pipeline.train import TrainingSet, train
-from distrep.pipeline.train_linear import StoredCheckpoints
+from distrep.pipeline.train.linear import StoredCheckpoints
+from distrep.pipeline.train.stage import TrainingSet, train
 from distrep.pipeline.upkeep import revoke_damaged
 from distrep.settings import Recipe
 from distrep.store.store import Commit, DamagedError

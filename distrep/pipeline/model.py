@@ -16,9 +16,10 @@ from distrep.learning.evidence import evidence_box
 from distrep.learning.intersection import IntersectionClassifier
 from distrep.learning.linear import Decisions, LinearClassifier
 from distrep.learning.windows import WindowSpace
-from distrep.pipeline.description import Description, Layout, Outcome
+from distrep.pipeline.describe.description import Description, Layout, Outcome
 from distrep.pipeline.predictions import Verdict
 from distrep.settings import Encode, Features, Train
+from distrep.sources.networks import split_name
 from distrep.store.digests import array_digest, fingerprint
 from distrep.store.store import Arrays, Commit, Store
 
@@ -46,7 +47,9 @@ def is_part_of_model(name: str) -> bool:
 
 def model_digest(card: Card, encoder_digests: Mapping[str, str], arrays: Arrays) -> str:
     """Covers all that decides a prediction, and no path, time or setting that does not."""
-    features = msgspec.structs.replace(card.features, extractor=card.features.extractor and "own")
+    network, version = split_name(card.features.model)
+    extractor = card.features.extractor and "own"
+    features = msgspec.structs.replace(card.features, model=version or network, extractor=extractor)
     digests = {name: array_digest(a) for name, a in arrays.items() if is_part_of_model(name)}
     described = features, card.encode, card.space, card.classes, card.background, card.habits
     return fingerprint(described, encoder_digests, digests)

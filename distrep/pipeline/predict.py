@@ -1,12 +1,14 @@
 """Applying a model to new items. Descriptors and codes are not kept, only the verdicts."""
 
 from collections.abc import Sequence
+from itertools import groupby
 
 import msgspec
 
 from distrep.cluster.base import Cluster
 from distrep.errors import UnreadableError
-from distrep.pipeline.describe import Describer
+from distrep.pipeline.describe.describer import Describer
+from distrep.pipeline.describe.stretches import decoded_with
 from distrep.pipeline.extract import refuse_changed, task_chunks
 from distrep.pipeline.identify import Identified, identify
 from distrep.pipeline.job import Job, Progress
@@ -26,7 +28,11 @@ def predict_items(
 ) -> list[Verdict]:
     order = sorted(range(len(items)), key=lambda n: (items[n].url, items[n].start or 0))
     size = min(-(-len(items) // _FEWEST_TASKS), _ITEMS_PER_TASK)
-    chunks = [order[first : first + size] for first in range(0, len(order), size)]
+    chunks: list[list[int]] = [[]]
+    for _, together in groupby(order, lambda n: decoded_with(items[n], items[n].url)):
+        if len(chunks[-1]) >= size:
+            chunks.append([])
+        chunks[-1] += together
     parts = [[items[number] for number in chunk] for chunk in chunks]
     verdicts: dict[int, Verdict] = {}
     progress.start("predict", len(items), "items")

@@ -12,7 +12,7 @@ from distrep.encoding.encoder import grid_for
 from distrep.errors import InputError
 from distrep.learning.intersection import refuse_too_many
 from distrep.learning.windows import WindowSpace
-from distrep.pipeline.describe import READS, Describer
+from distrep.pipeline.describe.describer import READS, Describer
 from distrep.pipeline.recipes import load_recipe
 from distrep.pipeline.sample import read_codebook
 from distrep.pipeline.splits import check_split, most_training_items

@@ -10,7 +10,7 @@ import numpy as np
 from distrep.anchors.reservoir import Reservoir
 from distrep.encoding.encoder import Encoder, fit_encoder, survey_size, with_places
 from distrep.errors import InputError, UnreadableError
-from distrep.pipeline.describe import Describer
+from distrep.pipeline.describe.describer import Describer
 from distrep.pipeline.extract import Extraction, Part, descriptions
 from distrep.pipeline.job import Job
 from distrep.settings import Anchors, Encode, Recipe

@@ -51,7 +51,7 @@ class Network(NamedTuple):
 def find_network(name: str) -> Network:
     """Fetch the network unless it is here, and check it as far as one can without loading it."""
     if missing := next((each for each in ("torch", "transformers") if not find_spec(each)), None):
-        raise InputError(f"deep features need {missing}: pip install 'distrep[deep]'")
+        raise InputError(f"deep features need {missing}: install distrep with its deep extra")
     place, version = (name, None) if _as_folder(name) else split_name(name)
     if folder := _as_folder(place):
         place, found = str(folder), _digest(folder)

@@ -23,8 +23,8 @@ def test_a_killed_client_resumes_from_the_solvers_checkpoint(small, tmp_path, ro
 import os, sys
 sys.path.append("{Path(__file__).parents[1]}")
 from making_sets import At, run
-from distrep.pipeline import train_linear
-train_linear._CHECKPOINT_SECONDS = 0
+from distrep.pipeline.train import linear
+linear._CHECKPOINT_SECONDS = 0
 moment = At("train", lambda: os.kill(os.getpid(), 9), {rounds})
 run("{small.manifest}", "{tmp_path}", progress=moment)
 """

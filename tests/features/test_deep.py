@@ -7,7 +7,7 @@ from PIL import Image
 
 import distrep
 from distrep.errors import InputError, UnreadableError
-from distrep.pipeline.describe import Describer
+from distrep.pipeline.describe.describer import Describer
 from distrep.settings import Features
 from distrep.sources.items import Item, Region
 from distrep.sources.source import read_source

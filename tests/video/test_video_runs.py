@@ -10,8 +10,8 @@ from making_scenes import SETTINGS, Act, write_clips, write_scene, write_virat_e
 import distrep
 from distrep.cluster.choice import ClusterChoice, OnDemand
 from distrep.features.flow import FlowHistograms
-from distrep.pipeline.describe import Describer
-from distrep.pipeline.describe_clips import plan_passes
+from distrep.pipeline.describe.clips import plan_passes
+from distrep.pipeline.describe.describer import Describer
 from distrep.pipeline.extract import descriptions, extract, task_chunks
 from distrep.pipeline.identify import Identified
 from distrep.pipeline.job import Job

@@ -9,7 +9,7 @@ from distrep.cluster.isolation import isolated_each
 from distrep.errors import UnreadableError
 from distrep.features.described import Described
 from distrep.features.sift import DenseSift
-from distrep.pipeline.description import Description, Outcome, extent_of
+from distrep.pipeline.describe.description import Description, Outcome, extent_of
 from distrep.settings import Features
 from distrep.sources.items import Item
 from distrep.sources.pictures import Picture, read_item
@@ -22,7 +22,9 @@ def describe_pictures(
     items: Sequence[Item], settings: Features, timeout: float | None
 ) -> Iterator[Outcome]:
     colour = settings.kind == "colour-sift"
-    sift = DenseSift(step=settings.step, bin_sizes=settings.bin_sizes, colour=colour)
+    sift = DenseSift(
+        step=settings.step, bin_sizes=settings.bin_sizes, colour=colour, tagged=settings.tagged
+    )
     read = partial(read_item, max_side=settings.max_side, colour=colour)
     for picture in isolated_each(read, items, timeout, _BATCH):
         yield (

@@ -19,8 +19,8 @@ from distrep.features.cuboids import Cuboids
 from distrep.features.flow import FlowHistograms
 from distrep.features.harris import HarrisPoints
 from distrep.features.stream import Collector, Points, VideoDescriptor
-from distrep.pipeline.description import Description, Outcome, extent_of
-from distrep.pipeline.stretches import STRETCH, allowance, stretch_of
+from distrep.pipeline.describe.description import Description, Outcome, extent_of
+from distrep.pipeline.describe.stretches import STRETCH, allowance, stretch_of
 from distrep.settings import Features
 from distrep.sources.clips import describe_items
 from distrep.sources.items import Item, Region

@@ -10,7 +10,7 @@ import msgspec
 from distrep.events.matching import Occurrence, Rule, match
 from distrep.pipeline.predictions import Prediction, Verdict
 from distrep.pipeline.records import Tally
-from distrep.pipeline.truth import Truth
+from distrep.pipeline.scan.truth import Truth
 from distrep.sources.items import Item
 from distrep.sources.video import VideoInfo
 

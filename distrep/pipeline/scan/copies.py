@@ -10,7 +10,7 @@ import numpy as np
 from distrep.errors import DistrepError, InputError, UnreadableError
 from distrep.events.matching import Occurrence
 from distrep.pipeline.job import Progress
-from distrep.pipeline.scan_results import ScannedVideo
+from distrep.pipeline.scan.results import ScannedVideo
 from distrep.sources.annotations import name_of
 from distrep.sources.drawing import Mark, draw_copy
 from distrep.sources.files import absolute_url, is_url

@@ -14,13 +14,13 @@ from distrep.learning.selection import Selection, item_costs, select
 from distrep.learning.solver import State
 from distrep.learning.windows import WindowSpace
 from distrep.learning.working_set import constraints_of
-from distrep.pipeline.describe import READS, decisive
+from distrep.pipeline.describe.describer import READS, decisive
 from distrep.pipeline.encode import Encoding
-from distrep.pipeline.habits import learn_habits
 from distrep.pipeline.job import Job
 from distrep.pipeline.model import Card, Judge, is_part_of_model, model_digest
-from distrep.pipeline.train_kernel import gram_matrix, histograms
-from distrep.pipeline.train_linear import StoredCheckpoints, latent_learner
+from distrep.pipeline.train.habits import learn_habits
+from distrep.pipeline.train.kernel import gram_matrix, histograms
+from distrep.pipeline.train.linear import StoredCheckpoints, latent_learner
 from distrep.settings import Recipe
 from distrep.store.store import Arrays, Commit, shelf
 
@@ -140,7 +140,6 @@ def _fit_linear(
     else:
         selection = select(learner, labels, examples.units, recipe.train)
     state = learner.fit(selection.costs)
-    checkpoints.discard()
     arrays = {f"solver.{name}": array for name, array in state.to_arrays().items()}
     arrays["classifier.weights"] = arrays.pop("solver.weights")
     history = [each._asdict() for each in state.history]

@@ -19,15 +19,15 @@ from distrep.errors import InputError, UnreadableError
 from distrep.events.habits import STEP, Habits
 from distrep.events.matching import Occurrence
 from distrep.events.sightings import Sighting, is_event, merged
-from distrep.pipeline.describe_clips import probed
+from distrep.pipeline.describe.clips import probed
+from distrep.pipeline.describe.stretches import STRETCH, allowance
 from distrep.pipeline.extract import refuse_changed
 from distrep.pipeline.identify import Identified, identify
 from distrep.pipeline.job import Job, Progress
 from distrep.pipeline.model import Model
 from distrep.pipeline.records import Tally
-from distrep.pipeline.scan_results import ScannedVideo
-from distrep.pipeline.scan_stretches import scan_stretches, stretch_count
-from distrep.pipeline.stretches import STRETCH, allowance
+from distrep.pipeline.scan.results import ScannedVideo
+from distrep.pipeline.scan.stretches import scan_stretches, stretch_count
 from distrep.sources.files import kind_of
 from distrep.sources.items import Item
 from distrep.sources.video import VideoInfo

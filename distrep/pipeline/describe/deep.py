@@ -8,7 +8,7 @@ import numpy as np
 
 from distrep.cluster.isolation import isolated_each
 from distrep.errors import UnreadableError
-from distrep.pipeline.description import Description, Outcome, extent_of
+from distrep.pipeline.describe.description import Description, Outcome, extent_of
 from distrep.settings import Features
 from distrep.sources.files import kind_of
 from distrep.sources.items import Item
@@ -24,7 +24,7 @@ def describe_deep(
 ) -> Iterator[Outcome]:
     """The network's batches run on across items, so only the last is short."""
     network = find_network(settings.model)
-    from distrep.pipeline.network import load_network  # Its imports are an extra.
+    from distrep.pipeline.describe.network import load_network  # Its imports are an extra.
 
     tokens_of = load_network(network, settings.patches)
     side = settings.patches * network.patch_size
@@ -39,11 +39,11 @@ def describe_deep(
         for pixels in _pixels(stills):
             batch.append(pixels)
             if len(batch) == tokens_of.batch:
-                tokens.extend(tokens_of(batch))
+                tokens.extend(tokens_of(batch, settings.blend))
                 batch.clear()
         yield from _finished(waiting, tokens, settings.patches)
     if batch:
-        tokens.extend(tokens_of(batch))
+        tokens.extend(tokens_of(batch, settings.blend))
     yield from _finished(waiting, tokens, settings.patches)
 
 

@@ -10,10 +10,10 @@ from distrep.events.habits import STEP, Habits
 from distrep.events.sightings import Sighting, sightings
 from distrep.events.tubes import find_tubes
 from distrep.features.stream import Points, VideoDescriptor
-from distrep.pipeline.describe_clips import video_descriptor
-from distrep.pipeline.description import Description
+from distrep.pipeline.describe.clips import video_descriptor
+from distrep.pipeline.describe.description import Description
+from distrep.pipeline.describe.stretches import STRETCH
 from distrep.pipeline.model import Model
-from distrep.pipeline.stretches import STRETCH
 from distrep.sources.clips import describe_ticks
 from distrep.sources.video import Video, ticks
 

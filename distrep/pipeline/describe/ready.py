@@ -15,7 +15,7 @@ import numpy as np
 
 from distrep.cluster.isolation import isolated_each
 from distrep.errors import DistrepError, InputError, UnreadableError
-from distrep.pipeline.description import Description, Outcome, extent_of
+from distrep.pipeline.describe.description import Description, Outcome, extent_of
 from distrep.sources.descriptors import ReadyDescriptors, checked_descriptors, read_descriptors
 from distrep.sources.items import Item
 

@@ -7,8 +7,8 @@ from typing import Any
 import msgspec
 
 from distrep.errors import UnreadableError
-from distrep.pipeline.describe_ready import Extractor, describe_custom, describe_ready
-from distrep.pipeline.description import Outcome
+from distrep.pipeline.describe.description import Outcome
+from distrep.pipeline.describe.ready import Extractor, describe_custom, describe_ready
 from distrep.settings import Features
 from distrep.sources.files import Kind, kind_of
 from distrep.sources.items import Item
@@ -25,6 +25,17 @@ READS: dict[str, Kind] = {
     "harris": "video",
     "flow": "video",
     "ready": "descriptors",
+}
+_SIFT, _MOTION = "max_side step bin_sizes tagged", "strongest max_descriptors"
+_DECIDED_BY = {
+    "sift": _SIFT,
+    "colour-sift": _SIFT,
+    "cuboids": f"{_MOTION} min_change",
+    "harris": f"{_MOTION} still_bin",
+    "flow": f"{_MOTION} min_change cell_sizes max_per_set mirror steady",
+    "deep": "model patches blend frame_rate",
+    "ready": "",
+    "custom": "extractor",
 }
 
 
@@ -64,18 +75,19 @@ class Describer:
         if self.settings.kind == "ready":
             return describe_ready(items)
         if self.settings.kind == "deep":
-            from distrep.pipeline.describe_deep import describe_deep
+            from distrep.pipeline.describe.deep import describe_deep
 
             return describe_deep(items, self.settings, timeout)
         if READS[self.settings.kind] == "picture":
-            from distrep.pipeline.describe_pictures import describe_pictures
+            from distrep.pipeline.describe.pictures import describe_pictures
 
             return describe_pictures(items, self.settings, timeout)
-        from distrep.pipeline.describe_clips import describe_clips
+        from distrep.pipeline.describe.clips import describe_clips
 
         return describe_clips(items, self.settings, timeout)
 
 
 def decisive(settings: Features) -> Features:
-    """The settings, less those that cannot change a descriptor."""
-    return msgspec.structs.replace(settings, stored=True, timeout=Features().timeout)
+    """The settings, with the defaults for those that cannot change this kind's descriptors."""
+    own = {name: getattr(settings, name) for name in _DECIDED_BY[settings.kind].split()}
+    return Features(kind=settings.kind, **own)

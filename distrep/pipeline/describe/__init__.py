@@ -1,0 +1,1 @@
+"""From items to their descriptors: one module for each kind of input."""

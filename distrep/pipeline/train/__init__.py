@@ -1,0 +1,1 @@
+"""The train stage, for each of the two classifiers."""
