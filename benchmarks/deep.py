@@ -29,7 +29,8 @@ def accuracy(run: str) -> None:
     from sklearn.svm import LinearSVC
 
     store = Store.open(run)
-    record, tokens = Record.required(store), open_descriptors(store)
+    record = Record.required(store)
+    tokens = open_descriptors(store, record)
     chunks = ((1,) * len(tokens.ids), tokens.values.chunks[1])
     means = tokens.values.map_blocks(lambda item: item.mean(0, keepdims=True) - 128, chunks=chunks)
     means, labels = normalize(means.compute(scheduler="sync")), np.array(tokens.labels)

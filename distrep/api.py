@@ -9,14 +9,16 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from distrep.cluster.choice import ClusterChoice, OnDemand
+from distrep.errors import InputError
 from distrep.outages import outages_told
 from distrep.pipeline.flow import run_job
 from distrep.pipeline.job import Job, Progress, Silent
+from distrep.pipeline.model import Model
 from distrep.pipeline.outputs import read_evaluation
 from distrep.pipeline.predictions import Prediction
 from distrep.pipeline.records import Record, Summary
 from distrep.pipeline.request import make_request
-from distrep.predictor import Predictor, load
+from distrep.predictor import Predictor
 from distrep.report.page import write_report
 from distrep.store.store import Store
 
@@ -26,7 +28,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Run:
-    """A finished run. It can stand wherever its store's path can.
+    """A finished run. Its results stay its own when a later run shares the store.
 
     Attributes
     ----------
@@ -36,6 +38,7 @@ class Run:
 
     store: Store
     summary: Summary
+    record: Record | None = None
 
     def __fspath__(self) -> str:
         return self.store.url
@@ -54,34 +57,41 @@ class Run:
 
     @property
     def model(self) -> Predictor:
-        return load(self)
+        return Predictor(Model.read(self.store, self._trained.model, self._trained.encoder))
 
     @property
     def predictions(self) -> list[Prediction]:
         """For the test items, in the order of the source."""
-        return read_evaluation(self.store, Record.required(self.store))[0]
+        return read_evaluation(self.store, self._trained)[0]
 
     def descriptors(self) -> "Descriptors":
         """Every item's descriptors and positions, as Dask arrays."""
         from distrep.pipeline.arrays import open_descriptors  # It loads dask.array.
 
-        return open_descriptors(self.store)
+        return open_descriptors(self.store, self._trained)
 
     def codes(self, *, sparse: bool = False) -> "ItemCodes":
         """As a Dask array of (items, cells, dimensions), or a SciPy matrix with a row an item."""
         from distrep.pipeline.arrays import code_matrix, open_codes
 
-        return (code_matrix if sparse else open_codes)(self.store)
+        return (code_matrix if sparse else open_codes)(self.store, self._trained)
 
     def to_dict(self) -> dict[str, Any]:
         return msgspec.to_builtins(self.summary)
+
+    @property
+    def _trained(self) -> Record:
+        if self.record is None:
+            raise InputError(f"{self.store}: this run stopped before it had a trained model")
+        return self.record
 
 
 def open_run(store: str | os.PathLike[str]) -> Run:
     """The last run that trained a model in a store."""
     with outages_told(os.fspath(store)):
         opened = Store.open(store)
-        return Run(opened, Record.required(opened).summary)
+        record = Record.required(opened)
+        return Run(opened, record.summary, record)
 
 
 def run(
@@ -148,7 +158,7 @@ def run(
     with outages_told(), closing(OnDemand(choice, urls, opened)) as connected:
         job = Job(opened, connected, progress or Silent())
         summary = run_job(job, request)
-    if request.reaches("report"):
-        with outages_told():
+        record = Record.of(opened) if summary.model_digest else None
+        if request.reaches("report"):
             write_report(opened)
-    return Run(opened, summary)
+    return Run(opened, summary, record)

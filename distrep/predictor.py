@@ -48,7 +48,7 @@ class Predictor:
     def describer(self) -> Describer:
         """A model never names code to run, so one trained with an extractor is given it again."""
         features = self.model.card.features
-        if (features.kind == "custom") != (self.extractor is not None):
+        if _function_name(features.extractor) != _function_name(self.extractor):
             needs = f"the extractor {features.extractor}" if features.extractor else "no extractor"
             raise InputError(f"this model was trained with {needs}: predict with the same")
         return Describer.of(features, self.extractor)
@@ -136,6 +136,12 @@ class Predictor:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as one file, which `distrep.load` and `distrep predict` take."""
         save_model(self.model, path)
+
+
+def _function_name(extractor: Callable[[str], Any] | str | None) -> str | None:
+    if extractor is None or isinstance(extractor, str):
+        return extractor and extractor.rpartition(":")[2]
+    return getattr(extractor, "__name__", "function")
 
 
 def load(

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 Count = Annotated[int, Meta(ge=1)]
-Positive = Annotated[float, Meta(gt=0, le=1e300)]
+Positive = Annotated[float, Meta(ge=1e-30, le=1e30)]
 Share = Annotated[float, Meta(ge=0, le=1)]
 PositiveShare = Annotated[float, Meta(gt=0, le=1)]
 Counts = Annotated[tuple[Count, ...], Meta(min_length=1)]
@@ -155,5 +155,7 @@ class Recipe(Section, frozen=True):
     train: Train = Train()
 
     def __post_init__(self) -> None:
+        if self.anchors.codebook and self.encode.place_weight:
+            raise ValueError("a codebook has no positions, so it needs encode.place_weight=0")
         if self.train.classifier == "intersection" and self.encode.pooling == "residuals":
             raise ValueError("residuals can be negative, so they need the linear classifier")

@@ -9,9 +9,8 @@ from PIL import Image
 from scipy import sparse
 
 import distrep
-from distrep.pipeline.arrays import open_codes, open_descriptors
 from distrep.sources.source import read_source
-from distrep.store.store import DamagedError, Store
+from distrep.store.store import DamagedError
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +40,7 @@ def test_out_is_the_model_whatever_its_name(run, exported):
 
 
 def test_arrays_and_matrix_follow_the_source(run, items, exported):
-    descriptors, codes = open_descriptors(run.store), open_codes(run.store)
+    descriptors, codes = run.descriptors(), run.codes()
     matrix, beside = sparse.load_npz(exported / "codes.npz"), np.load(exported / "codes.npz")
     assert beside["ids"].tolist() == descriptors.ids == [item.id for item in items]
     assert beside["labels"].tolist() == [item.label for item in items]
@@ -60,7 +59,7 @@ def test_arrays_and_matrix_follow_the_source(run, items, exported):
 def test_damage_is_found_when_an_array_is_computed(run, tmp_path):
     copy = shutil.copytree(run.store.url, tmp_path / "run")
     shutil.rmtree(next(copy.glob("extract/*/*/values")))
-    values = open_descriptors(Store.open(copy)).values
+    values = distrep.open_run(copy).descriptors().values
     with pytest.raises(DamagedError):
         values.compute()
 

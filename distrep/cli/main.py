@@ -61,3 +61,5 @@ def main() -> None:
     except (DistrepError, OSError, MemoryError) as error:
         complain(f"error: {str(error) or 'there is not enough memory'}")
         sys.exit(2 if isinstance(error, InputError) else 1)
+    finally:
+        gc.freeze()  # Searching numba's objects for garbage would be a fifth of a short command.

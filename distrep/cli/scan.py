@@ -1,6 +1,8 @@
 """`distrep scan`."""
 
+import sys
 from collections import Counter
+from contextlib import redirect_stdout
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
@@ -53,7 +55,7 @@ def scan(
 ) -> None:
     """Find events in long, untrimmed video."""
     from distrep.pipeline.predictions import predictions_csv
-    from distrep.store.outputs import check_destination, write_output
+    from distrep.store.outputs import check_destination, is_stream, write_output
 
     check_destination(out, inputs=filter(None, [model, *videos, truth, draw]))
     predictor = distrep.load(model)
@@ -90,10 +92,12 @@ def scan(
             }
         )
     else:
-        if found.evaluation:
-            _say_evaluation(found.evaluation)
         read = counts["ok"] + counts["empty"]
-        say(f"{events:,} event{'s' * (events != 1)} in {read:,} video{'s' * (read != 1)}: {out}")
+        tally = f"{events:,} event{'s' * (events != 1)} in {read:,} video{'s' * (read != 1)}"
+        with redirect_stdout(sys.stderr if is_stream(out) else sys.stdout):
+            if found.evaluation:
+                _say_evaluation(found.evaluation)
+            say(f"{tally}: {out}")
     if counts["failed"]:
         raise DistrepError(
             f"{counts['failed']:,} of {len(found.videos):,} videos could not be read"

@@ -24,7 +24,8 @@ from distrep.cluster.on_dask import OnDask
 from distrep.errors import DistrepError
 from distrep.outages import without_secrets_in
 from distrep.sources.files import file_stamp, open_file, without_secrets
-from distrep.store.store import MARKER, Store
+from distrep.store.outputs import MARKER
+from distrep.store.store import Store
 
 logger = logging.getLogger(__name__)
 R = TypeVar("R")

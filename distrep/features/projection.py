@@ -11,6 +11,8 @@ from distrep.jit import kernel
 _CLIPPED = 1e-5
 # Whitening would blow a direction with almost no variance up into noise.
 _VARIANCE_FLOOR = 1e-4
+# A row this many times further out than is typical would decide the components by itself.
+_OUTLYING = 30
 
 
 class Projection(NamedTuple):
@@ -32,7 +34,7 @@ class Projection(NamedTuple):
         The last `places` columns of the sample stay out of the PCA. They are kept, scaled so that
         their spread is `place_weight` times the first component's.
         """
-        width = sample.shape[1] - places
+        sample, width = _without_outliers(sample), sample.shape[1] - places
         mean = sample.mean(axis=0, dtype=np.float64)
         centred = (sample - mean).astype(np.float32)
         covariance = (centred.T @ centred).astype(np.float64) / len(sample)
@@ -53,6 +55,13 @@ class Projection(NamedTuple):
 
     def __call__(self, descriptors: np.ndarray) -> np.ndarray:
         return _to_bytes(descriptors.astype(np.float32, copy=False) @ self.matrix, self.offset)
+
+
+def _without_outliers(sample: np.ndarray) -> np.ndarray:
+    if sample.dtype == np.uint8:
+        return sample
+    reach = np.abs(sample - np.median(sample, axis=0).astype(np.float64)).max(axis=1)
+    return sample[reach <= _OUTLYING * np.median(reach[reach > 0])] if reach.any() else sample
 
 
 @kernel

@@ -24,6 +24,10 @@ class Calibration(NamedTuple):
         odds = np.exp(logits - logits.max(axis=1, keepdims=True))
         return odds / odds.sum(axis=1, keepdims=True)
 
+    def rebalanced(self, former_counts: np.ndarray, counts: np.ndarray) -> "Calibration":
+        """For classes whose sizes have changed since the fit."""
+        return self._replace(offsets=self.offsets + np.log(counts / former_counts))
+
 
 def fit_calibration(scores: np.ndarray, labels: np.ndarray, counts: np.ndarray) -> Calibration:
     """Fit to held-out `scores` and `labels`. `counts` is the size of each class in training."""
@@ -51,6 +55,8 @@ def fit_calibration(scores: np.ndarray, labels: np.ndarray, counts: np.ndarray) 
         point, (value, chances) = point - step, trial
         if np.abs(step).max() < 1e-6:
             break
+    # Scores that mislead on held-out items say nothing. They are no reason to believe the opposite.
+    point = point if point[0] > 0 else start
     return Calibration(point[:1] / spread, point[1:])
 
 

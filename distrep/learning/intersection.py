@@ -37,7 +37,7 @@ _STRETCHES = 16
 
 
 def refuse_too_many(
-    items: int, instead: str = "set train.classifier=linear and encode.power=0.5"
+    items: int, instead: str = "set train.classifier=linear, encode.power=0.5 and anchors.count"
 ) -> None:
     if items > MAX_ITEMS:
         raise InputError(

@@ -1,5 +1,6 @@
 """Choosing C and calibrating probabilities, both on training items that a fit has not seen."""
 
+import logging
 from collections.abc import Iterator
 from typing import NamedTuple, Protocol, TypeVar
 
@@ -9,6 +10,7 @@ from distrep.learning.calibration import Calibration, fit_calibration
 from distrep.learning.folds import deal
 from distrep.settings import Train
 
+logger = logging.getLogger(__name__)
 Classifier_co = TypeVar("Classifier_co", covariant=True)
 
 _FOLDS = 5
@@ -48,6 +50,8 @@ def select(learner: Learner, labels: np.ndarray, units: np.ndarray, settings: Tr
     masks = []
     if len(candidates) > 1 or settings.calibrate:
         masks = list(_folds(labels, units, every=len(candidates) > 1))
+        if not masks:
+            logger.warning("with one item a class, none can be held out to calibrate or choose C")
     if not masks:
         return Selection(candidates[0], None, item_costs(labels, candidates[0], settings.balanced))
 
@@ -66,9 +70,12 @@ def select(learner: Learner, labels: np.ndarray, units: np.ndarray, settings: Tr
 
 
 def _folds(labels: np.ndarray, units: np.ndarray, every: bool) -> Iterator[np.ndarray]:
-    """Masks of held-out items. A class that lies wholly in one fold is never held out."""
-    folds = deal(units, labels, [1 / _FOLDS] * _FOLDS)
+    """Masks of held-out items. A class that is all one unit is divided, or it would never be."""
     counts = np.bincount(labels)
+    firsts = np.unique(labels, return_index=True)[1]
+    undivided = np.bincount(labels, units != units[firsts][labels]) == 0
+    units = np.where(undivided[labels], units.max() + 1 + np.arange(len(units)), units)
+    folds = deal(units, labels, [1 / _FOLDS] * _FOLDS)
     seen = np.zeros_like(counts)
     for fold in range(_FOLDS):
         held = np.bincount(labels[folds == fold], minlength=len(counts))

@@ -58,9 +58,8 @@ class ItemCodes(NamedTuple):
     labels: list[str | None]
 
 
-def open_descriptors(store: Store) -> Descriptors:
-    """The descriptors of the last run. Nothing large is read until it is computed."""
-    record = Record.required(store)
+def open_descriptors(store: Store, record: Record) -> Descriptors:
+    """The descriptors of a run. Nothing large is read until it is computed."""
     entries = read_entries(store, record)
     filled = [entry for entry in entries if entry.extracted]
     locations = [entry.extracted for entry in filled]
@@ -84,9 +83,9 @@ def open_descriptors(store: Store) -> Descriptors:
     )
 
 
-def open_codes(store: Store) -> ItemCodes:
-    """The codes of the last run, as a `float32` Dask array of shape (items, cells, dimensions)."""
-    locations, commits, codes = _find_codes(store)
+def open_codes(store: Store, record: Record) -> ItemCodes:
+    """The codes of a run, as a `float32` Dask array of shape (items, cells, dimensions)."""
+    locations, commits, codes = _find_codes(store, record)
     facts = next(iter(commits.values())).facts
     shape = 1, facts["cells"], facts["dimensions"]
     chunks = (1,) * len(locations), *((side,) for side in shape[1:])
@@ -94,9 +93,9 @@ def open_codes(store: Store) -> ItemCodes:
     return codes._replace(values=_lazy("codes", commits, locations, load, cut, chunks, np.float32))
 
 
-def code_matrix(store: Store) -> ItemCodes:
-    """The codes of the last run, as a SciPy CSR array with each item's cells side by side."""
-    locations, commits, codes = _find_codes(store)
+def code_matrix(store: Store, record: Record) -> ItemCodes:
+    """The codes of a run, as a SciPy CSR array with each item's cells side by side."""
+    locations, commits, codes = _find_codes(store, record)
     parts = [_read_codes(store, each).to_scipy(each.facts["cells"]) for each in commits.values()]
     firsts = dict(zip(commits, offsets_of([part.shape[0] for part in parts]), strict=False))
     nothing = sparse.csr_array((1, parts[0].shape[1]), dtype=np.float32)
@@ -118,8 +117,9 @@ def read_commits(store: Store, shelf: str, locations: Sequence[Location]) -> dic
     return commits
 
 
-def _find_codes(store: Store) -> tuple[list[Location], dict[str, Commit], ItemCodes]:
-    record = Record.required(store)
+def _find_codes(
+    store: Store, record: Record
+) -> tuple[list[Location], dict[str, Commit], ItemCodes]:
     entries = read_entries(store, record)
     locations = [entry.encoded for entry in entries]
     ids, labels = [entry.id for entry in entries], [entry.label for entry in entries]

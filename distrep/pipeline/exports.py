@@ -11,20 +11,18 @@ from scipy import sparse
 
 from distrep.errors import InputError, UnreadableError
 from distrep.pipeline.arrays import code_matrix, read_commits
+from distrep.pipeline.identify import DIGEST_LENGTH
 from distrep.pipeline.outputs import Entry, read_entries, read_evaluation
 from distrep.pipeline.predictions import Prediction
-from distrep.pipeline.records import JOURNAL, PREDICTIONS, PROBLEMS, RECORD, Record
+from distrep.pipeline.records import PREDICTIONS, PROBLEMS, Record
 from distrep.sources.files import kind_of, without_secrets
 from distrep.store.outputs import check_destination
-from distrep.store.store import MARKER, Store
-
-# An item's key is longer than its file's digest if the item is only a part of the file.
-_DIGEST_LENGTH = 32
+from distrep.store.store import Store
 
 
 def check_export(store: Store, paths: Sequence[str]) -> None:
     """Refuse files that cannot be written, or that would replace each other or the store's own."""
-    own = [store.path(name) for name in (MARKER, RECORD, JOURNAL, PREDICTIONS, PROBLEMS)]
+    own = [store.path(name) for name in (PREDICTIONS, PROBLEMS)]
     for number, path in enumerate(paths):
         if path in paths[:number]:
             raise InputError(f"{without_secrets(path)}: it is named twice")
@@ -33,9 +31,10 @@ def check_export(store: Store, paths: Sequence[str]) -> None:
 
 def codes_npz(store: Store) -> bytes:
     """What `scipy.sparse.load_npz` reads. `numpy.load` finds `ids`, `labels`, `tested`, `grid`."""
-    codes = code_matrix(store)
+    record = Record.required(store)
+    codes = code_matrix(store, record)
     tested = np.zeros(len(codes.ids), bool)
-    tested[read_evaluation(store, Record.required(store))[1]] = True
+    tested[read_evaluation(store, record)[1]] = True
     beside = {"ids": codes.ids, "labels": codes.labels, "tested": tested, "grid": codes.grid}
     file = io.BytesIO()
     sparse.save_npz(file, codes.values, compressed=False)
@@ -71,7 +70,7 @@ def boxes_coco(store: Store) -> bytes:
             continue
         if entry.url not in images:
             key = commits[entry.extracted[0]].facts["keys"][entry.extracted[1]]
-            width, height = _file_size(entry, whole=len(key) == _DIGEST_LENGTH)
+            width, height = _file_size(entry, whole=len(key) == DIGEST_LENGTH)
             image = {"file_name": prediction.path, "width": width, "height": height}
             images[entry.url] = {"id": len(images) + 1, **image}
         if prediction.label is not None and prediction.x is not None:

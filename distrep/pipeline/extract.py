@@ -89,7 +89,9 @@ class Extraction:
 def extract(
     job: Job, items: Sequence[Item], describer: Describer, retry_failed: bool
 ) -> Extraction:
-    identified = identify(job, items)
+    # What only a name makes unreadable must not be remembered of the file's content.
+    pairs = zip(items, identify(job, items), strict=True)
+    identified = [describer.refusal(item) or each for item, each in pairs]
     with job.stage("extract") as tally:
         wanted = {each.key: each for each in identified if isinstance(each, Identified)}
         place = shelf("extract", describer.fingerprint, describer.settings.stored)
@@ -115,7 +117,7 @@ def task_chunks(todo: list[Identified]) -> list[list[Identified]]:
 
     Those that start in one stretch of a video are never parted, as each task would decode it.
     """
-    todo = sorted(todo, key=lambda each: (each.key[:32], each.item.start or 0, each.key))
+    todo = sorted(todo, key=lambda each: (each.file, each.item.start or 0, each.key))
     sharers = Counter(each.item.url for each in todo)
     sizes = [each.file_bytes / sharers[each.item.url] for each in todo]
     most = min(-(-len(todo) // _FEWEST_TASKS), _ITEMS_PER_TASK)
@@ -131,7 +133,7 @@ def task_chunks(todo: list[Identified]) -> list[list[Identified]]:
 
 
 def _share_a_pass(a: Identified, b: Identified) -> bool:
-    return decoded_with(a.item, a.key[:32]) == decoded_with(b.item, b.key[:32])
+    return decoded_with(a.item, a.file) == decoded_with(b.item, b.file)
 
 
 def descriptions(part: Part, store: Store, describer: Describer) -> Iterator[Description]:

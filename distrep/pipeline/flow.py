@@ -3,7 +3,7 @@
 import logging
 from collections import Counter
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -24,6 +24,7 @@ from distrep.pipeline.train.linear import StoredCheckpoints
 from distrep.pipeline.train.stage import TrainingSet, train
 from distrep.pipeline.upkeep import revoke_damaged
 from distrep.settings import Recipe
+from distrep.sources.files import without_secrets
 from distrep.store.store import Commit, DamagedError
 
 logger = logging.getLogger(__name__)
@@ -92,7 +93,7 @@ def _run(job: Job, request: Request) -> Summary:
     recipe = request.timed_recipe if timed else request.recipe
     ok, failed = int(np.count_nonzero(extraction.counts)), len(extraction.failures)
     counts = ItemCounts(ok, len(items) - ok - failed, failed)
-    summary = Summary(counts, job.journal.stages, msgspec.to_builtins(recipe))
+    summary = Summary(counts, job.journal.stages, _shown(msgspec.to_builtins(recipe)))
     problems = [Problem(items[n].path, "failed", why) for n, why in extraction.failures.items()]
     problems += [Problem(path, "passed over", why) for path, why in request.listing.passed_over]
     note_problems(job, summary, problems)
@@ -134,7 +135,7 @@ def _run(job: Job, request: Request) -> Summary:
         summary.mean_class_accuracy, summary.metrics = measure(tests, labels, data.classes)
     if encoding and model:
         summary.training, summary.model_digest = model.facts["summary"], model.facts["digest"]
-        save_run(job, summary, encoding, model, tests)
+        save_run(job, summary, encoding, model, tests, request.reaches("predict"))
     return summary
 
 
@@ -186,6 +187,13 @@ def _warn_of_gaps(data: _Labelled, plan: Plan, examples: list[TrainingSet], reci
     untested = set(data.classes) - {data.classes[label] for label in tested}
     if untested and recipe.split.test_share != 0:
         logger.warning("no test items, and so no accuracy, in: %s", _listed(untested))
+
+
+def _shown(settings: Any) -> Any:
+    """A setting may be a URL with a password in it."""
+    if isinstance(settings, dict):
+        return {key: _shown(value) for key, value in settings.items()}
+    return without_secrets(settings) if isinstance(settings, str) else settings
 
 
 def _listed(classes: set[str]) -> str:

@@ -16,6 +16,7 @@ from distrep.sources.items import Item
 from distrep.store.digests import fingerprint
 from distrep.store.store import Store, shelf
 
+DIGEST_LENGTH = 32
 _SHELF = shelf("identify", "xxh3-128")
 _FILES_PER_TASK = 512
 _BYTES_PER_TASK = 2**30
@@ -27,6 +28,10 @@ class Identified(NamedTuple):
     item: Item
     key: str
     stamp: str
+
+    @property
+    def file(self) -> str:
+        return self.key[:DIGEST_LENGTH]
 
     @property
     def file_bytes(self) -> int:

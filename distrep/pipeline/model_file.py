@@ -13,8 +13,8 @@ from distrep.pipeline.model import Card, Judge, Model
 from distrep.pipeline.records import Record
 from distrep.sources.files import absolute_url, read_file, without_secrets
 from distrep.store.digests import fingerprint
-from distrep.store.outputs import write_output
-from distrep.store.store import FORMAT, MARKER, DamagedError, Store
+from distrep.store.outputs import MARKER, write_output
+from distrep.store.store import FORMAT, DamagedError, Store
 
 MAX_BYTES = 16 << 30
 

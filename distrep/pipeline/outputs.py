@@ -11,7 +11,7 @@ from distrep.pipeline.encode import Encoding
 from distrep.pipeline.evaluate import Tested
 from distrep.pipeline.job import Job
 from distrep.pipeline.predictions import Prediction, csv_bytes, predictions_csv
-from distrep.pipeline.records import PREDICTIONS, PROBLEMS, Problem, Record, Summary
+from distrep.pipeline.records import PREDICTIONS, PROBLEMS, REPORT, Problem, Record, Summary
 from distrep.sources.files import without_secrets
 from distrep.store.store import Arrays, Commit, Store, shelf
 
@@ -46,9 +46,23 @@ def note_problems(job: Job, summary: Summary, problems: Sequence[Problem]) -> No
 
 
 def save_run(
-    job: Job, summary: Summary, encoding: Encoding, model: Commit, tests: Sequence[Tested]
+    job: Job,
+    summary: Summary,
+    encoding: Encoding,
+    model: Commit,
+    tests: Sequence[Tested],
+    tested: bool,
 ) -> None:
-    """Write the predictions, then the record that makes this the store's model."""
+    """Write the predictions, then the record that makes this the store's model.
+
+    A job that stopped before it `tested` leaves the same model's earlier results alone.
+    """
+    former = Record.of(job.store)
+    is_same_model = former is not None and former.summary.model_digest == summary.model_digest
+    if is_same_model and not tested:
+        return
+    if not is_same_model:
+        job.store.remove(REPORT)
     items = encoding.extraction.items
     numbers = [number for test in tests for number in test.items.tolist()]
     splits = [split for split, test in enumerate(tests, 1) for _ in test.items]
@@ -57,6 +71,8 @@ def save_run(
         for test in tests
         for number, verdict in zip(test.items, test.verdicts, strict=True)
     ]
+    if len(tests) > 1:  # Only the model that is kept is calibrated.
+        predictions = [each._replace(probabilities={}) for each in predictions]
     order = np.argsort(numbers, kind="stable").tolist()
     predictions = [predictions[at] for at in order]
     truths = [items[numbers[at]].label for at in order]

@@ -9,12 +9,11 @@ import psutil
 from msgspec import Struct, field
 
 from distrep.errors import InputError
+from distrep.store.outputs import JOURNAL, RECORD
 from distrep.store.store import Commit, Store
 
 T = TypeVar("T")
 
-JOURNAL = "journal.json"
-RECORD = "run.json"
 PREDICTIONS = "predictions.csv"
 PROBLEMS = "problems.csv"
 REPORT = "report.html"

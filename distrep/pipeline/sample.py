@@ -15,7 +15,7 @@ from distrep.pipeline.extract import Extraction, Part, descriptions
 from distrep.pipeline.job import Job
 from distrep.settings import Anchors, Encode, Recipe
 from distrep.sources.descriptors import read_descriptors
-from distrep.sources.files import absolute_url
+from distrep.sources.files import absolute_url, without_secrets
 from distrep.store.digests import fingerprint
 from distrep.store.store import Arrays, Commit, Store, shelf
 
@@ -42,9 +42,9 @@ def read_codebook(settings: Anchors) -> np.ndarray | None:
     try:
         codebook = read_descriptors(absolute_url(settings.codebook)).described.values
     except UnreadableError as error:
-        raise InputError(f"{settings.codebook}: {error}") from None
+        raise InputError(f"{without_secrets(settings.codebook)}: {error}") from None
     if not len(codebook):
-        raise InputError(f"{settings.codebook}: the codebook has no rows")
+        raise InputError(f"{without_secrets(settings.codebook)}: the codebook has no rows")
     return codebook
 
 

@@ -86,7 +86,9 @@ def plan_trials(
     else:
         with job.stage("split"):
             source = recipe.source.classes, recipe.source.group_pattern
-            place = shelf("split", _VERSION, split, recipe.seed, grouped, source)
+            # Sides that were dealt without groups would divide nearly all of them.
+            by_group = 2 * sum(item.group is not None for item in items) > len(items)
+            place = shelf("split", _VERSION, split, recipe.seed, by_group, source)
             sides = remembered_sides(job, place, deck, split, recipe.seed)
     if split.folds:
         masks = [(sides[0] != fold, sides[0] == fold) for fold in _folds(sides[0], split)]

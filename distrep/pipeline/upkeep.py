@@ -7,7 +7,8 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from distrep.pipeline.job import Job
-from distrep.pipeline.records import RECORD, Journal, Record, Summary
+from distrep.pipeline.records import Journal, Record, Summary
+from distrep.store.outputs import RECORD
 from distrep.store.store import Commit, DamagedError, Store
 
 # Digests, splits and verdicts serve later jobs too, and a split cannot be made again.

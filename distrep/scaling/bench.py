@@ -19,7 +19,8 @@ from distrep.scaling.costs import CostModel, SchedulerCosts
 from distrep.scaling.generated import CLASSES, generate
 from distrep.scaling.measure import TEST_EVERY, Measurement, measure, some_items, temporary_store
 from distrep.sources.files import absolute_url, without_secrets
-from distrep.store.store import MARKER, Store
+from distrep.store.outputs import MARKER
+from distrep.store.store import Store
 
 logger = logging.getLogger(__name__)
 

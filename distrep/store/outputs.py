@@ -9,6 +9,8 @@ from pathlib import Path
 from distrep.errors import DistrepError, InputError
 from distrep.sources.files import absolute_url, file_system, is_url, without_secrets
 
+MARKER, RECORD, JOURNAL = _RECORDS = "distrep.json", "run.json", "journal.json"
+
 
 def replace_file(url: str, data: bytes) -> None:
     """A reader sees the old file or the new one, and never a part."""
@@ -31,13 +33,18 @@ def check_destination(path: str, inputs: Iterable[str] = ()) -> None:
     url = absolute_url(path)
     if _resolved(url) in (_resolved(absolute_url(each)) for each in inputs):
         raise InputError(f"{without_secrets(path)}: it is an input, and would be overwritten")
+    folder, _, name = _resolved(url).rpartition("/")
+    if name in _RECORDS and file_system(url if is_url(url) else "file://").exists(
+        f"{folder}/{MARKER}"
+    ):
+        raise InputError(f"{without_secrets(path)}: it is a store's own, and would be overwritten")
     if is_url(url):
         return
     if Path(url).is_dir():
         raise InputError(f"{path}: it is a folder: name a file to write")
-    folder = next(parent for parent in Path(url).parents if parent.exists())
-    if not (os.access(url, os.W_OK) or (folder.is_dir() and os.access(folder, os.W_OK))):
-        raise InputError(f"{path}: cannot write in {folder}")
+    nearest = next(parent for parent in Path(url).parents if parent.exists())
+    if not (os.access(url, os.W_OK) or (nearest.is_dir() and os.access(nearest, os.W_OK))):
+        raise InputError(f"{path}: cannot write in {nearest}")
 
 
 def write_output(path: str | os.PathLike[str], data: bytes) -> None:

@@ -27,10 +27,9 @@ from distrep.errors import DistrepError, InputError
 from distrep.sources.files import absolute_url, file_system, is_url, without_secrets
 from distrep.store.digests import array_digest, fingerprint
 from distrep.store.groups import read_array, write_group
-from distrep.store.outputs import replace_file
+from distrep.store.outputs import MARKER, replace_file
 
 FORMAT = 1
-MARKER = "distrep.json"
 # What file managers leave in a folder that its owner thinks is empty.
 _LITTER = (".DS_Store", "Thumbs.db", "desktop.ini", f".{MARKER}.")
 

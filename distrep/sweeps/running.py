@@ -17,11 +17,11 @@ from distrep.outages import outages_told
 from distrep.pipeline.flow import run_job
 from distrep.pipeline.job import Job, Progress, Silent
 from distrep.pipeline.recipes import flattened
-from distrep.pipeline.records import PROBLEMS, RECORD
+from distrep.pipeline.records import PROBLEMS
 from distrep.pipeline.request import Request, make_request
 from distrep.settings import Split
 from distrep.sources.files import without_secrets
-from distrep.store.outputs import check_destination, write_output
+from distrep.store.outputs import RECORD, check_destination, write_output
 from distrep.store.store import Store
 from distrep.sweeps.grid import Grid, combinations
 from distrep.sweeps.table import PLOT, TABLE, Row, Sweep, described

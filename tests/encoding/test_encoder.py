@@ -143,3 +143,11 @@ def test_codes_go_through_scipy_and_are_taken_by_item(seed, items):
     matrix = (random.random((5, 12)) * (random.random((5, 12)) < 0.4)).astype(np.float32)
     codes = Codes.join([Codes.from_scipy(matrix[:2], 3), Codes.from_scipy(matrix[2:], 3)])
     assert np.array_equal(codes.take(np.array(items, int), 3).to_scipy(3).toarray(), matrix[items])
+
+
+@pytest.mark.parametrize("outlier", [1e6, 1e20])
+def test_a_few_wild_values_do_not_flatten_the_other_descriptors(outlier):
+    points = np.random.default_rng(0).normal(size=(1000, 20)).astype(np.float32)
+    points[[3, 500], 7] = outlier
+    projected = fitted(points[:9], points).projection(points)
+    assert projected.std(axis=0).min() > 20

@@ -68,3 +68,23 @@ def test_calibration_holds_out_only_as_many_folds_as_it_needs(items, trials):
 def test_with_one_item_a_class_nothing_can_be_held_out():
     labels = np.arange(3)
     assert select(KernelLearner(np.eye(3), labels), labels, labels, Train()).calibration is None
+
+
+def test_scores_that_mislead_do_not_reverse_the_probabilities():
+    labels = np.arange(20) % 2
+    scores = np.eye(2)[1 - labels]
+    chances = fit_calibration(scores, labels, np.array([30, 10])).probabilities(scores)
+    assert chances[:, 0] == pytest.approx(np.full(20, 0.75))
+
+
+def test_a_class_that_is_one_group_is_held_out_too():
+    gram, labels = rings(100)
+    learner = Watched(gram, labels)
+    select(learner, labels, np.where(labels == 1, 100, np.arange(100)), Train())
+    assert set(labels[learner.held_out[0]]) == {0, 1}
+
+
+def test_new_class_sizes_move_the_odds_in_proportion():
+    even = fit_calibration(np.zeros((4, 2)), np.arange(4) % 2, np.array([10, 10]))
+    grown = even.rebalanced(np.array([10, 10]), np.array([90, 10]))
+    assert grown.probabilities(np.zeros((1, 2)))[0] == pytest.approx([0.9, 0.1])

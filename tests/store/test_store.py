@@ -8,8 +8,8 @@ import pytest
 
 from distrep.errors import InputError
 from distrep.store.digests import fingerprint
-from distrep.store.outputs import check_destination, write_output
-from distrep.store.store import MARKER, DamagedError, Store
+from distrep.store.outputs import MARKER, check_destination, write_output
+from distrep.store.store import DamagedError, Store
 
 ONES = {"values": np.ones((50, 4), np.uint8)}
 

@@ -57,16 +57,17 @@ class Describer:
 
     def __call__(self, items: Sequence[Item], *, isolate: bool = True) -> Iterator[Outcome]:
         """Describe items in order. `isolate` runs decoders and users' code in a child process."""
-        wanted = READS.get(self.settings.kind)
-        strays = [wanted and (kind := kind_of(each.url)) != wanted and kind for each in items]
-        suited = [item for item, stray in zip(items, strays, strict=True) if not stray]
+        refusals = list(map(self.refusal, items))
+        suited = [item for item, refusal in zip(items, refusals, strict=True) if not refusal]
         outcomes = self._describe(suited, self.settings.timeout if isolate else None)
-        for stray in strays:
-            yield (
-                UnreadableError(f"it is a {stray} file, among {wanted} files")
-                if stray
-                else next(outcomes)
-            )
+        for refusal in refusals:
+            yield refusal or next(outcomes)
+
+    def refusal(self, item: Item) -> UnreadableError | None:
+        """Why an item cannot be described, going by its name."""
+        kind, wanted = kind_of(item.url), READS.get(self.settings.kind)
+        stray = kind and wanted and kind != wanted
+        return UnreadableError(f"it is a {kind} file, among {wanted} files") if stray else None
 
     def _describe(self, items: list[Item], timeout: float | None) -> Iterator[Outcome]:
         """A worker imports only the decoder that it needs."""

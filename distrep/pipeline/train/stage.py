@@ -134,9 +134,10 @@ def _fit_linear(
     if last:
         arrays = job.store.read(last)
         learner.start = _carried_over(arrays, last, examples)
-        c, calibration = last.facts["summary"]["c"], arrays_under("calibration", arrays)
-        costs = item_costs(labels, c, recipe.train.balanced)
-        selection = Selection(c, Calibration(**calibration) if calibration else None, costs)
+        c, fitted = last.facts["summary"]["c"], arrays_under("calibration", arrays)
+        counts = np.bincount(last.facts["labels"]), np.bincount(labels)
+        calibration = Calibration(**fitted).rebalanced(*counts) if fitted else None
+        selection = Selection(c, calibration, item_costs(labels, c, recipe.train.balanced))
     else:
         selection = select(learner, labels, examples.units, recipe.train)
     state = learner.fit(selection.costs)
