@@ -19,7 +19,7 @@ from distrep.pipeline.predictions import Prediction
 from distrep.pipeline.records import Record, Summary
 from distrep.pipeline.request import make_request
 from distrep.predictor import Predictor
-from distrep.report.page import write_report
+from distrep.report.page import update_report
 from distrep.store.store import Store
 
 if TYPE_CHECKING:
@@ -159,6 +159,5 @@ def run(
         job = Job(opened, connected, progress or Silent())
         summary = run_job(job, request)
         record = Record.of(opened) if summary.model_digest else None
-        if request.reaches("report"):
-            write_report(opened)
+        update_report(opened, write=request.reaches("report"))
     return Run(opened, summary, record)

@@ -11,7 +11,7 @@ from distrep.pipeline.encode import Encoding
 from distrep.pipeline.evaluate import Tested
 from distrep.pipeline.job import Job
 from distrep.pipeline.predictions import Prediction, csv_bytes, predictions_csv
-from distrep.pipeline.records import PREDICTIONS, PROBLEMS, REPORT, Problem, Record, Summary
+from distrep.pipeline.records import PREDICTIONS, PROBLEMS, Problem, Record, Summary
 from distrep.sources.files import without_secrets
 from distrep.store.store import Arrays, Commit, Store, shelf
 
@@ -57,12 +57,9 @@ def save_run(
 
     A job that stopped before it `tested` leaves the same model's earlier results alone.
     """
-    former = Record.of(job.store)
-    is_same_model = former is not None and former.summary.model_digest == summary.model_digest
-    if is_same_model and not tested:
+    former = None if tested else Record.of(job.store)
+    if former and former.summary.model_digest == summary.model_digest:
         return
-    if not is_same_model:
-        job.store.remove(REPORT)
     items = encoding.extraction.items
     numbers = [number for test in tests for number in test.items.tolist()]
     splits = [split for split, test in enumerate(tests, 1) for _ in test.items]

@@ -24,14 +24,16 @@ _IN_PASSING, _ON_REQUEST = 5, 120
 _LONGEST_TEXT = 300
 
 
-def write_report(store: Store) -> None:
-    """Bring the store's report up to date, if the store has a model.
+def update_report(store: Store, *, write: bool) -> None:
+    """Replace a report that is out of date, or unless `write`, only remove it.
 
     While the results are the same, the page stays, with the times of the run that computed them.
     """
     record = Record.of(store)
     if record and _edition(record).encode() not in (store.get(REPORT) or b"")[:1000]:
-        store.put(REPORT, _render(store, record, _IN_PASSING))
+        store.remove(REPORT)
+        if write:
+            store.put(REPORT, _render(store, record, _IN_PASSING))
 
 
 def report_html(store: Store) -> bytes:

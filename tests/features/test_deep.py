@@ -122,3 +122,18 @@ def test_a_networks_own_code_is_not_run(network, digits, tmp_path):
     (folder / "config.json").write_text(json.dumps(config | {"num_hidden_layers": 3}))
     with pytest.raises(InputError, match="weights lack"):
         describe(folder, items)
+
+
+def test_blending_draws_every_patch_towards_the_class_token(tmp_path):
+    model = save_network(tmp_path)
+    pixels = np.random.default_rng(0).integers(0, 256, (32, 32, 3), np.uint8)
+    Image.fromarray(pixels).save(tmp_path / "a.png")
+    describer = Describer.of(Features(kind="deep", model=str(tmp_path), patches=4, blend=0.75))
+    (found,) = describer([item_of(tmp_path / "a.png")], isolate=False)
+
+    scaled = (pixels / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
+    states = model(torch.tensor(scaled).float().permute(2, 0, 1)[None]).last_hidden_state[0]
+    tokens = (states / states.norm(dim=1, keepdim=True)).detach().numpy()
+    mixed = 0.25 * tokens[1:] + 0.75 * tokens[0]
+    expected = 128 + 16 * mixed / np.sqrt((mixed**2).mean(axis=1, keepdims=True))
+    np.testing.assert_allclose(found.values, expected, atol=2)

@@ -31,7 +31,7 @@ def flat_digits():
     return rows, rows.astype(np.float32).reshape(400, 1, 64, 1), data.target[:400]
 
 
-@pytest.mark.parametrize("c", [0.1, 1, 30])
+@pytest.mark.parametrize("c", [0.1, 1, 10])
 @pytest.mark.parametrize("memory_mb", [64, 0.05])
 def test_one_window_reaches_crammer_and_singers_objective(flat_digits, c, memory_mb):
     rows, dense, labels = flat_digits

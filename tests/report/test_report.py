@@ -10,7 +10,7 @@ from distrep.pipeline.outputs import Entry, read_entries
 from distrep.pipeline.predictions import Prediction
 from distrep.pipeline.records import REPORT, Metrics, Record
 from distrep.report.accuracy import Accuracy, mean_interval
-from distrep.report.page import report_html, write_report
+from distrep.report.page import report_html, update_report
 from distrep.sources.source import read_source
 from distrep.store.store import Store
 
@@ -38,16 +38,16 @@ def test_the_page_shows_the_results_and_markup_stays_text(run):
 
 def test_the_page_is_rewritten_only_for_new_results(run, tmp_path):
     store = Store.open(shutil.copytree(run.store.url, tmp_path / "run"))
-    write_report(store)
+    update_report(store, write=True)
     store.put(REPORT, marked := store.get(REPORT) + b"kept")
     record = Record.required(store)
     record.summary.stages["train"].seconds += 1
     record.save(store)
-    write_report(store)
+    update_report(store, write=True)
     assert store.get(REPORT) == marked
     record.summary.mean_class_accuracy = 0.123
     record.save(store)
-    write_report(store)
+    update_report(store, write=True)
     assert b">12.3%<" in store.get(REPORT)
 
 
