@@ -21,7 +21,7 @@ from distrep.cluster.connect import local_size
 from distrep.pipeline.request import make_request
 from distrep.scaling.measure import measure as timed
 
-SIZE = (168, 164)  # a little over 1,000 descriptors, with the default features
+SIZE = (148, 148)  # a little over 1,000 descriptors, with the default features
 
 
 def write_manifest(path, count):

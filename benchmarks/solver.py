@@ -35,7 +35,9 @@ def scene_codes(items, anchors, grid):
     pictures, labels = grey_pictures("scene15", items)
     described = list(map(DenseSift(bin_sizes=(4,)), pictures))
     pool = np.random.default_rng(0).permutation(np.concatenate([d.values[::20] for d in described]))
-    encoder = fit_encoder(pool[:anchors], pool, 2, Anchors(), Encode(grid=grid), seed=0)
+    encoder = fit_encoder(
+        pool[:anchors], pool, 2, Anchors(), Encode(dimensions=64, grid=grid), seed=0
+    )
     sizes = (np.float32(picture.shape[::-1]) for picture in pictures)
     pairs = zip(described, sizes, strict=True)
     return Codes.join([encoder(d.values, d.positions / size).codes for d, size in pairs]), labels

@@ -64,8 +64,9 @@ class Features(Section, frozen=True):
     kind: FeatureKind = "sift"
     max_side: Annotated[int, Meta(ge=16)] = 640
     step: Count = 8
-    bin_sizes: Counts = (4, 6, 8)
-    tagged: bool = False
+    bin_sizes: Counts = (3, 5, 8, 12)
+    tagged: bool = True
+    facing: bool = False
     model: str = "facebook/dinov2-small"
     patches: Annotated[int, Meta(ge=2, le=64)] = 16
     blend: Annotated[float, Meta(ge=0, lt=1)] = 0.0
@@ -88,6 +89,8 @@ class Features(Section, frozen=True):
     def __post_init__(self) -> None:
         if (self.kind == "custom") != (self.extractor is not None):
             raise ValueError("kind 'custom' and an extractor go together")
+        if self.facing and not self.tagged:
+            raise ValueError("facing needs tagged descriptors")
 
 
 class Anchors(Section, frozen=True):
@@ -105,7 +108,7 @@ class Anchors(Section, frozen=True):
 class Encode(Section, frozen=True):
     """How an item's descriptors become its code."""
 
-    dimensions: Annotated[int, Meta(ge=0)] = 64
+    dimensions: Annotated[int, Meta(ge=0)] = 48
     whiten: Share = 0.5
     place_weight: Annotated[float, Meta(ge=0, le=100)] = 0.0
     kernel: Literal["hard", "ball", "gaussian", "truncated-gaussian"] = "gaussian"

@@ -49,8 +49,9 @@ class DenseSift:
     colour : bool
         Describe the three opponent channels of an RGB picture (van de Sande et al. 2010).
     tagged : bool
-        Mirror each descriptor to face right, and append four bytes: whether it was mirrored, and
-        its scale, contrast and brightness.
+        Append four bytes: whether the descriptor was mirrored, its scale, contrast and brightness.
+    facing : bool
+        Mirror each tagged descriptor whose gradients lean left.
 
     Examples
     --------
@@ -65,10 +66,15 @@ class DenseSift:
     min_contrast: float = 0.1
     colour: bool = False
     tagged: bool = False
+    facing: bool = False
 
     def __post_init__(self) -> None:
         if self.step < 1 or min(self.bin_sizes, default=0) < 1:
             raise InputError("DenseSift needs a step and one or more bin sizes, each at least 1")
+        if self.facing and not self.tagged:
+            raise InputError(
+                "DenseSift needs tags to say which descriptors it turned to face right"
+            )
 
     def __call__(self, picture: np.ndarray) -> Described:
         """Describe a picture: (height, width), or (height, width, 3) with `colour`.
@@ -114,7 +120,7 @@ class DenseSift:
 
         rows = values.reshape(-1, len(channels) * DIMENSIONS)
         if self.tagged:
-            rows = tagged(rows, size / min(self.bin_sizes), contrasts[0], brightness)
+            rows = tagged(rows, size / min(self.bin_sizes), contrasts[0], brightness, self.facing)
         return Described(rows, positions.reshape(-1, 2))
 
 

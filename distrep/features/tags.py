@@ -1,8 +1,8 @@
-"""Tagged SIFT: each descriptor faces right, and four more bytes say what normalising took away.
+"""Tagged SIFT: four more bytes say what normalising a descriptor took away.
 
-Mirroring the descriptors whose gradients lean left lets one anchor serve a pattern and its mirror
-image (Xie et al. 2015). The tags are whether it was mirrored, its scale, its contrast and its
-brightness. They are large enough to outlast PCA, and too small to decide a descriptor's neighbours.
+They are whether it was mirrored, its scale, its contrast and its brightness: large enough to
+outlast PCA, and too small to decide its neighbours. Mirroring the descriptors whose gradients
+lean left lets one anchor serve a pattern and its mirror image (Xie et al. 2015).
 """
 
 import numpy as np
@@ -22,10 +22,14 @@ _PER_GREY_LEVEL = 0.5
 
 
 def tagged(
-    descriptors: np.ndarray, scale: float, contrast: np.ndarray, brightness: np.ndarray
+    descriptors: np.ndarray,
+    scale: float,
+    contrast: np.ndarray,
+    brightness: np.ndarray,
+    facing: bool,
 ) -> np.ndarray:
-    """`scale` is relative to the finest. The others are each patch's mean, in grey levels."""
-    rows = _facing_right(descriptors, spare=4)
+    """`scale` is relative to the finest. The next two are each patch's mean, in grey levels."""
+    rows = _widened(descriptors, 4, facing)
     rows[:, -3] = min(round(_PER_OCTAVE_OF_SCALE * np.log2(scale)), 255)
     rows[:, -2] = np.rint(_PER_OCTAVE_OF_CONTRAST * np.log2(1 + contrast)).clip(0, 255)
     rows[:, -1] = np.rint(_PER_GREY_LEVEL * brightness).clip(0, 255)
@@ -33,13 +37,13 @@ def tagged(
 
 
 @kernel
-def _facing_right(descriptors: np.ndarray, spare: int) -> np.ndarray:
-    """The first channel decides for all. The first spare byte says what it decided."""
+def _widened(descriptors: np.ndarray, spare: int, facing: bool) -> np.ndarray:
+    """When `facing`, the first channel decides for all, and the first spare byte says how."""
     width = descriptors.shape[1]
     rows = np.empty((len(descriptors), width + spare), np.uint8)
     for row in range(len(rows)):
         lean = np.int32(0)
-        for i in range(len(_RIGHTWARD)):
+        for i in range(len(_RIGHTWARD) * facing):
             lean += _RIGHTWARD[i] * np.int32(descriptors[row, i]) ** 2
         if lean < 0:
             for first in range(0, width, len(_MIRRORED)):

@@ -21,13 +21,14 @@ class BorrowedRows:
     def __init__(self, fetch: BoxRows, box_count: int) -> None:
         self._fetch = fetch
         self._box_count = box_count
+        self._anchors, self._values = np.empty(0, np.uint16), np.empty((0, 1), np.float32)
+        self._anchor_count = 0
         self.clear()
 
     def clear(self) -> None:
+        """Forget every row. The next ones take over their memory."""
         self._keys = self._lengths = np.empty(0, np.int64)
         self._scales = np.empty(0, np.float32)
-        self._anchors, self._values = np.empty(0, np.uint16), np.empty((0, 1), np.float32)
-        self._anchor_count = 0
 
     @property
     def sums(self) -> Codes:

@@ -56,6 +56,8 @@ def load_recipe(
             if rivals & layer.keys():
                 chosen = {key: value for key, value in chosen.items() if key not in rivals}
         chosen |= layer
+    if chosen.get("anchors.codebook"):  # One from elsewhere is of plain SIFT.
+        chosen.setdefault("features.tagged", False)
     if chosen.get("features.extractor"):
         chosen["features.kind"] = "custom"
     elif kind == "descriptors":

@@ -88,7 +88,7 @@ def test_what_is_not_a_grey_picture_is_refused(picture):
 
 
 def test_a_tagged_descriptor_differs_from_its_mirror_images_only_in_one_tag():
-    picture, sift = texture(0, 48, 64), DenseSift(bin_sizes=(4,), tagged=True)
+    picture, sift = texture(0, 48, 64), DenseSift(bin_sizes=(4,), tagged=True, facing=True)
     own = sift(picture).values.reshape(5, 7, 132).astype(int)
     mirrored = sift(picture[:, ::-1]).values.reshape(5, 7, 132)[:, ::-1]
     assert np.abs(own - mirrored)[..., :128].max() <= 1
@@ -100,4 +100,5 @@ def test_tags_hold_the_scale_contrast_and_brightness():
     values, positions = DenseSift(bin_sizes=(4, 8), tagged=True)(ramp)
     central = values[(positions == 40).all(axis=1), 128:]
     assert central.tolist() == [[0, 0, 60, 60], [0, 60, 60, 60]]
+    assert np.array_equal(values[:, :128], DenseSift(bin_sizes=(4, 8))(ramp).values)
     assert DenseSift(tagged=True)(ramp[:9]).values.shape == (0, 132)

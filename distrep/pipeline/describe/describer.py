@@ -26,7 +26,7 @@ READS: dict[str, Kind] = {
     "flow": "video",
     "ready": "descriptors",
 }
-_SIFT, _MOTION = "max_side step bin_sizes tagged", "strongest max_descriptors"
+_SIFT, _MOTION = "max_side step bin_sizes tagged facing", "strongest max_descriptors"
 _DECIDED_BY = {
     "sift": _SIFT,
     "colour-sift": _SIFT,

@@ -23,7 +23,11 @@ def describe_pictures(
 ) -> Iterator[Outcome]:
     colour = settings.kind == "colour-sift"
     sift = DenseSift(
-        step=settings.step, bin_sizes=settings.bin_sizes, colour=colour, tagged=settings.tagged
+        step=settings.step,
+        bin_sizes=settings.bin_sizes,
+        colour=colour,
+        tagged=settings.tagged,
+        facing=settings.facing,
     )
     read = partial(read_item, max_side=settings.max_side, colour=colour)
     for picture in isolated_each(read, items, timeout, _BATCH):

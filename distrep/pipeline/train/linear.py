@@ -73,8 +73,9 @@ class HeldItems:
         arguments = {number: (self._row[items[some]], boxes[some]) for number, some in requests}
         found = self._held.map(_box_rows, arguments, None)
         sums, scales = zip(*(found[number] for number in arguments), strict=True)
-        back = np.argsort(order)
-        return Codes.join(sums).take(back), np.concatenate(scales)[back]
+        joined, back = Codes.join(sums), np.argsort(order)
+        in_order = (np.diff(back) == 1).all()
+        return joined if in_order else joined.take(back), np.concatenate(scales)[back]
 
     def _in_item_order(
         self, task: Callable[..., Sequence[np.ndarray]], arguments: list[Any], weights: LaneWeights
