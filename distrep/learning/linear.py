@@ -17,7 +17,7 @@ from distrep.learning.search import LaneWeights, Searcher
 from distrep.learning.windows import WindowSpace
 
 # A window that scores this share below the best counts 1/e as much.
-_TEMPERATURE = 0.11
+_TEMPERATURE = 0.09
 
 
 class Decisions(NamedTuple):
