@@ -1,10 +1,10 @@
 """A model of a run's time for any number of items and workers, fitted to measured runs.
 
-    seconds = calls * (centre(items) + work(items) / busy + per_call + tasks * per_task)
+    seconds = centre(items) + work(items) / busy + calls(items) * (per_call + tasks * per_task)
 
-That is one stage. `centre` and `work` are lines. `busy` is the workers or the parts, whichever are
-fewer. A call has a task for each part, or for each busy worker if it is a pass over held parts.
-Past the largest measured run, training is taken to need no more rounds, and so no more calls.
+That is one stage. `centre`, `work` and `calls` are lines. `busy` is the workers or the parts,
+whichever are fewer. A call has a task for each part, or for each busy worker if the parts are held.
+Training is taken to need as many rounds as it did in the largest measured run.
 """
 
 import time
@@ -19,7 +19,7 @@ from scipy.optimize import nnls
 
 from distrep.cluster.base import Cluster
 from distrep.scaling.measure import Measurement
-from distrep.scaling.meter import Spent
+from distrep.scaling.meter import SEARCH, Spent
 
 _PINGS = 15
 _BURST = 200
@@ -58,27 +58,27 @@ class SchedulerCosts(Struct):
 
 
 class StageCosts(Struct):
-    """`centre`, `work` and `per_call` are seconds for one call. `calls` is by measured items."""
+    """`centre` and `work` are seconds for the whole stage, and `per_call` for one call."""
 
     centre: Line
     work: Line
     per_call: float
-    calls: dict[int, int]
+    calls: Line
     parts_per_item: float
     held: bool
 
     @staticmethod
-    def fit(runs: Sequence["_Run"], per_task: float) -> "StageCosts":
+    def fit(runs: Sequence["_Run"], per_task: float, in_rounds: bool) -> "StageCosts":
         items, spent = [run.items for run in runs], [run.spent for run in runs]
         calls = np.array([max(each.calls, 1) for each in spent])
         tasks = sum(s.calls * _tasks(s.parts, workers, s.held) for _, workers, s in runs)
         unexplained = sum(each.coordination for each in spent) - tasks * per_task
         largest = max(runs, key=lambda run: run.items)
         return StageCosts(
-            centre=Line.through(items, [each.centre for each in spent] / calls),
-            work=Line.through(items, [each.work for each in spent] / calls),
+            centre=Line.through(items, [each.centre for each in spent]),
+            work=Line.through(items, [each.work for each in spent]),
             per_call=max(unexplained, 0) / int(calls.sum()),
-            calls=dict(sorted(zip(items, calls.tolist(), strict=True))),
+            calls=Line(largest.spent.calls, 0) if in_rounds else Line.through(items, calls),
             parts_per_item=largest.spent.parts / largest.items,
             held=largest.spent.held,
         )
@@ -87,8 +87,7 @@ class StageCosts(Struct):
         parts = self.parts_per_item * items
         working = self.work(items) / max(min(workers, parts), 1)
         coordinating = self.per_call + _tasks(parts, workers, self.held) * per_task
-        calls = np.interp(items, list(self.calls), list(self.calls.values()))
-        return float(calls * (self.centre(items) + working + coordinating))
+        return self.centre(items) + working + self.calls(items) * coordinating
 
 
 class CostModel(Struct):
@@ -104,6 +103,7 @@ class CostModel(Struct):
             name: StageCosts.fit(
                 [_Run(each.items, each.workers, each.stages[name]) for each in measured],
                 scheduler.per_task,
+                in_rounds=name == SEARCH,
             )
             for name in measured[0].stages
         }

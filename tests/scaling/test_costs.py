@@ -18,7 +18,11 @@ def made_up(items, workers):
 
     stages = {
         "encode": stage(1.0, 0.02 * items, 1, items // 100, False),
-        "solve": stage(5 + 0.001 * items, 0.03 * items, 50, min(workers, items // 100), True),
+        "search": stage(0.5, 0.01 * items, 12, min(workers, items // 100), True),
+        # The solver fetches features batch by batch, so its calls grow with the items.
+        "solve": stage(
+            5 + 0.001 * items, 0.03 * items, items // 20, min(workers, items // 100), True
+        ),
     }
     seconds = 0.5 + sum(each.seconds for each in stages.values())
     return Measurement(items, items, workers, seconds, stages, {})
