@@ -136,8 +136,8 @@ def run(
         From a file's path to its descriptors, or to (descriptors, positions).
     client, workers, scheduler, cluster : optional
         At most one: a Dask `Client`, the size of a local cluster (0 works in this process), a
-        scheduler's address, or a TOML file that describes a cluster to start. By default a local
-        cluster has a worker for each core.
+        scheduler's address, or a TOML file that describes a cluster to start. By default each
+        core gets a worker, or for a small job a thread.
     progress : optional
         Told how far each stage has come.
 

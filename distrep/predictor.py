@@ -22,9 +22,6 @@ from distrep.store.store import Store
 if TYPE_CHECKING:
     from distrep.pipeline.scan.results import Scan
 
-# Fewer items than this are done before a local cluster would have started.
-_WORTH_A_CLUSTER = {"costly": 32, "cheap": 400}
-
 
 @dataclass(frozen=True, repr=False)
 class Predictor:
@@ -73,13 +70,10 @@ class Predictor:
         store : path or URL, optional
             Keeps the results, so that another call reads only the files that are new or changed.
         client, workers, scheduler, cluster, progress : optional
-            As for `distrep.run`, except that a small job runs in this process by default.
+            As for `distrep.run`.
         """
         choice = ClusterChoice(client, workers, scheduler, cluster)
         items, describer = read_source(source, labelled=False).items, self.describer
-        costly = describer.settings.kind == "deep" or self.model.card.layout.axes == 3
-        if len(items) < _WORTH_A_CLUSTER["costly" if costly else "cheap"]:
-            choice = choice.or_in_process()
         progress = progress or Silent()
         with outages_told(), closing(OnDemand(choice, [item.url for item in items])) as connected:
             if store is None:

@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import os
 import signal
 import sys
 from typing import Annotated
@@ -13,6 +14,8 @@ from distrep.cli import bench, demo, export, predict, report, run, scan, sweep, 
 from distrep.cli.terminal import TerminalLog, complain
 from distrep.errors import DistrepError, InputError
 from distrep.outages import outages_told
+
+_INTERRUPTED = 130
 
 app = typer.Typer(
     help=distrep.__doc__,
@@ -61,5 +64,9 @@ def main() -> None:
     except (DistrepError, OSError, MemoryError) as error:
         complain(f"error: {str(error) or 'there is not enough memory'}")
         sys.exit(2 if isinstance(error, InputError) else 1)
+    except SystemExit as ending:
+        if ending.code == _INTERRUPTED:
+            os._exit(_INTERRUPTED)  # Python would wait for the tasks that threads have begun.
+        raise
     finally:
         gc.freeze()  # Searching numba's objects for garbage would be a fifth of a short command.

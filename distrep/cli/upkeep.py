@@ -59,7 +59,7 @@ def verify(
 
     store, choice = Store.open(run), ClusterChoice(None, workers, scheduler, cluster)
     with (
-        closing(OnDemand(choice.or_in_process(), store=store)) as connected,
+        closing(OnDemand(choice, store=store)) as connected,
         shown_progress() as progress,
     ):
         count, faults = upkeep.verify(Job(store, connected, progress))

@@ -1,27 +1,38 @@
-"""What the pipeline asks of a cluster, and the cluster of no workers that does it in process."""
+"""What the pipeline asks of a cluster."""
 
-import sys
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
-import psutil
-
-from distrep.cluster.threads import one_blas_thread
-
 R = TypeVar("R")
 
+# A task is tried again so often, unless its error is one of distrep's own.
+RETRIES = 3
 # Parts are held only if they fill at most this share of the memory. If not, each pass loads them.
 HELD_SHARE = 0.4
 
 
-class Held(Protocol):
+class Held(ABC):
     """Loaded parts that stay where they are, for one pass after another."""
 
+    @abstractmethod
     def map(
         self, task: Callable[..., R], arguments: Mapping[int, Any], shared: Any
     ) -> dict[int, R]:
         """`task(loaded part, its argument, shared)` for each part number in `arguments`."""
+
+    def ahead(self, steps: Iterator[R]) -> Iterator[R]:
+        """Take each of `steps`, which call `map`, while the caller works on the one before."""
+        thread = ThreadPoolExecutor(1)
+        try:
+            coming = thread.submit(lambda: next(steps, None))
+            while (step := coming.result()) is not None:
+                coming = thread.submit(lambda: next(steps, None))
+                yield step
+        finally:
+            thread.shutdown(wait=False)
 
 
 class Cluster(Protocol):
@@ -36,19 +47,6 @@ class Cluster(Protocol):
     def close(self) -> None: ...
 
 
-class Loaded:
-    """Numbered parts, loaded once."""
-
-    def __init__(self, load: Callable[[Any], Any], parts: Mapping[int, Any]) -> None:
-        self._loaded = {number: load(part) for number, part in parts.items()}
-
-    def __getitem__(self, number: int) -> Any:
-        return self._loaded[number]
-
-    def __sizeof__(self) -> int:
-        return sum(map(sys.getsizeof, self._loaded.values()))
-
-
 @dataclass(frozen=True)
 class Streamed:
     """Numbered parts, loaded whenever they are asked for."""
@@ -58,40 +56,3 @@ class Streamed:
 
     def __getitem__(self, number: int) -> Any:
         return self.load(self.parts[number])
-
-
-def over_parts(
-    parts: Loaded | Streamed, task: Callable[..., R], arguments: Mapping[int, Any], shared: Any
-) -> dict[int, R]:
-    return {number: task(parts[number], each, shared) for number, each in arguments.items()}
-
-
-class InProcess:
-    """Runs tasks one after another, with BLAS on one thread as it is on a worker."""
-
-    def map(
-        self, task: Callable[..., R], parts: Sequence[Any], *shared: Any
-    ) -> Iterator[tuple[int, R]]:
-        for number, part in enumerate(parts):
-            with one_blas_thread():
-                result = task(part, *shared)
-            yield number, result
-
-    def hold(self, load: Callable[[Any], Any], parts: Sequence[Any], sizes: Sequence[int]) -> Held:
-        fits = sum(sizes) <= HELD_SHARE * psutil.virtual_memory().total
-        with one_blas_thread():
-            return _HeldHere((Loaded if fits else Streamed)(load, dict(enumerate(parts))))
-
-    def close(self) -> None:
-        pass
-
-
-class _HeldHere:
-    def __init__(self, parts: Loaded | Streamed) -> None:
-        self._parts = parts
-
-    def map(
-        self, task: Callable[..., R], arguments: Mapping[int, Any], shared: Any
-    ) -> dict[int, R]:
-        with one_blas_thread():
-            return over_parts(self._parts, task, arguments, shared)

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from distrep.cluster.base import Cluster, Held, InProcess
+from distrep.cluster.base import Cluster, Held
 from distrep.cluster.cluster_file import Kubernetes, Slurm, read_cluster_file
+from distrep.cluster.in_process import InProcess
 from distrep.errors import InputError
 
 if TYPE_CHECKING:
@@ -17,10 +18,14 @@ if TYPE_CHECKING:
 
 R = TypeVar("R")
 
+# Threads start at once, and processes take seconds. But threads share the interpreter's lock, which
+# costs more the more items and cores there are. This bounds items x (cores - 1).
+_SUITS_THREADS = 5000
+
 
 @dataclass(frozen=True)
 class ClusterChoice:
-    """At most one of these. With none, a local cluster has a worker for each core.
+    """At most one of these. With none, each core here gets a worker, or for a small job a thread.
 
     Attributes
     ----------
@@ -46,10 +51,6 @@ class ClusterChoice:
     def given(self) -> list[str]:
         return [name for name, value in vars(self).items() if value is not None]
 
-    def or_in_process(self) -> "ClusterChoice":
-        """For a job too small to be worth starting a cluster that nobody asked for."""
-        return self if self.given else ClusterChoice(workers=0)
-
     @property
     def is_local(self) -> bool:
         return self.given in ([], ["workers"])
@@ -59,8 +60,12 @@ class ClusterChoice:
 
     def connect(self, urls: Sequence[str] = (), store: "Store | None" = None) -> Cluster:
         """Workers that may be elsewhere must show that they reach the files and the store."""
+        from dask.system import CPU_COUNT
+
         if self.workers == 0:
             return InProcess()
+        if not self.given and len(urls) * (CPU_COUNT - 1) <= _SUITS_THREADS:
+            return InProcess(CPU_COUNT)
         if self.is_local:
             return self.on_dask()
         from distrep.cluster.preflight import Checked, Needs, check_workers
@@ -93,7 +98,7 @@ class ClusterChoice:
 class OnDemand:
     """A cluster that is connected to when the first task needs it.
 
-    `urls` are the source's files, and `store` is where tasks will write.
+    `urls` has each item's file, and `store` is where tasks will write.
     """
 
     def __init__(

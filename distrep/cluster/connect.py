@@ -78,7 +78,8 @@ def start_scheduler(resources: ExitStack, workers: int, **listening: Any) -> Cli
         **listening,
     )
     resources.enter_context(cluster)
-    return resources.enter_context(Client(cluster, set_as_default=False))
+    # The scheduler is here, so what it can reach the client can, without a copy in between.
+    return resources.enter_context(Client(cluster, set_as_default=False, direct_to_workers=True))
 
 
 def _check_certificates(address: str) -> None:

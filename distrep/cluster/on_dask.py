@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 from distributed import Client, Future, KilledWorker
 from distributed.client import FutureCancelledError
 
-from distrep.cluster.base import HELD_SHARE, Loaded, Streamed, over_parts
+from distrep.cluster.base import HELD_SHARE, RETRIES, Held, Streamed
 from distrep.cluster.threads import one_blas_thread
 from distrep.errors import DistrepError
 
@@ -23,7 +23,6 @@ logger = logging.getLogger(__name__)
 R = TypeVar("R")
 Workers = dict[str, dict[str, Any]]
 
-_RETRIES = 3
 _POLL_SECONDS = 3
 # A running task pins its bundle, so this bounds what Dask cannot spill.
 _BUNDLE_BYTES = 2**27
@@ -50,7 +49,7 @@ class OnDask:
                 _attempt,
                 *([_on_part] * count, list(map(_Value, parts)), [common] * count),
                 key=[(group, number) for number in range(count)],
-                retries=_RETRIES,
+                retries=RETRIES,
             )
         return self.results(futures)
 
@@ -74,7 +73,7 @@ class OnDask:
         key = _new_key(getattr(task, "__name__", "task").strip("_")), 0
         with self._scheduler():
             return self.client.submit(
-                _attempt, task, *wrapped, key=key, retries=_RETRIES, **placement
+                _attempt, task, *wrapped, key=key, retries=RETRIES, **placement
             )
 
     def results(self, futures: list[Future]) -> Iterator[tuple[int, Any]]:
@@ -139,7 +138,7 @@ class OnDask:
             raise
 
 
-class HeldOnDask:
+class HeldOnDask(Held):
     """Parts are bundled, so that a pass is about one task for each worker thread.
 
     Dask recomputes a dead worker's bundles but never spreads them again. So whenever the workers
@@ -162,12 +161,12 @@ class HeldOnDask:
         workers = self._dask.workers()
         if sorted(workers) != self._workers:
             self._deal(workers)
-        common, futures = self._dask.share(shared), []
+        common, futures = None if shared is None else self._dask.share(shared), []
         for bundle in self._bundles:
             if some := {n: arguments[n] for n in bundle.parts if n in arguments}:
                 source = bundle.held or Streamed(self._load, {n: bundle.parts[n] for n in some})
                 futures.append(
-                    self._dask.submit(over_parts, source, task, some, common, worker=bundle.worker)
+                    self._dask.submit(_over_parts, source, task, some, common, worker=bundle.worker)
                 )
         return {n: result for _, some in self._dask.results(futures) for n, result in some.items()}
 
@@ -183,7 +182,7 @@ class HeldOnDask:
             parts = {n: self._parts[n] for n in range(first, len(self._parts), count)}
             bundle = _Bundle(parts, threads[first % len(threads)])
             if fits:
-                bundle.held = self._dask.submit(Loaded, self._load, parts, worker=bundle.worker)
+                bundle.held = self._dask.submit(_Loaded, self._load, parts, worker=bundle.worker)
             self._bundles.append(bundle)
 
 
@@ -192,6 +191,19 @@ class _Bundle:
     parts: dict[int, Any]
     worker: str
     held: Future | None = None
+
+
+class _Loaded:
+    """Numbered parts, loaded once."""
+
+    def __init__(self, load: Callable[[Any], Any], parts: Mapping[int, Any]) -> None:
+        self._loaded = {number: load(part) for number, part in parts.items()}
+
+    def __getitem__(self, number: int) -> Any:
+        return self._loaded[number]
+
+    def __sizeof__(self) -> int:
+        return sum(map(sys.getsizeof, self._loaded.values()))
 
 
 class _Value:
@@ -217,6 +229,12 @@ def _new_key(name: str) -> str:
 
 def _itself(value: R) -> R:
     return value
+
+
+def _over_parts(
+    parts: _Loaded | Streamed, task: Callable[..., R], arguments: Mapping[int, Any], shared: Any
+) -> dict[int, R]:
+    return {number: task(parts[number], each, shared) for number, each in arguments.items()}
 
 
 def _on_part(part: Any, common: tuple[Callable[..., R], tuple[Any, ...]]) -> R:

@@ -11,7 +11,7 @@ from distributed import get_worker
 from making_clusters import threads
 from threadpoolctl import threadpool_info
 
-from distrep.cluster.base import InProcess
+from distrep.cluster.in_process import InProcess
 from distrep.cluster.on_dask import OnDask
 from distrep.errors import DistrepError, InputError
 

@@ -9,7 +9,7 @@ from processes import call
 
 import distrep
 from distrep import DistrepError
-from distrep.cluster.base import InProcess
+from distrep.cluster.in_process import InProcess
 from distrep.pipeline.job import Job
 from distrep.pipeline.upkeep import verify
 from distrep.store.store import Store

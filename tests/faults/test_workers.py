@@ -14,7 +14,7 @@ from processes import until
 
 import distrep
 from distrep import DistrepError
-from distrep.cluster.base import InProcess
+from distrep.cluster.in_process import InProcess
 from distrep.pipeline import upkeep
 from distrep.pipeline.job import Job
 

@@ -9,7 +9,7 @@ from making_sets import At, computed, extracted, make_set, run, write_item
 
 import distrep
 from distrep import InputError
-from distrep.cluster.base import InProcess
+from distrep.cluster.in_process import InProcess
 from distrep.pipeline import upkeep
 from distrep.pipeline.job import Job
 from distrep.pipeline.records import Record

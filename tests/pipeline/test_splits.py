@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from making_sets import computed, read_csv, run, without_split
 
 from distrep import InputError
-from distrep.cluster.base import InProcess
+from distrep.cluster.in_process import InProcess
 from distrep.learning.folds import deal
 from distrep.pipeline.job import Job
 from distrep.pipeline.splits import plan_trials

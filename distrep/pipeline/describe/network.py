@@ -1,6 +1,7 @@
 """Loading a pretrained network. Only the processes that run it import torch."""
 
 import json
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
@@ -14,11 +15,17 @@ from distrep.sources.networks import Network
 
 # With these, a configuration could name code to fetch and run, or other weights to unpickle.
 _UNSAFE = ("auto_map", "quantization_config", "transformers_weights", "attn_implementation")
+_loading = threading.Lock()
+
+
+def load_network(network: Network, patches: int, hardware: Hardware | None = None) -> PatchTokens:
+    """Each process loads it once. transformers changes torch's global state while it does."""
+    with _loading:
+        return _load(network, patches, hardware)
 
 
 @lru_cache(maxsize=1)
-def load_network(network: Network, patches: int, hardware: Hardware | None = None) -> PatchTokens:
-    """Each worker loads it once."""
+def _load(network: Network, patches: int, hardware: Hardware | None) -> PatchTokens:
     hardware = hardware or Hardware.best(patches)
     stated = json.loads((network.folder / "config.json").read_bytes())
     stated = {key: v for key, v in stated.items() if not (key in _UNSAFE or key.startswith("_"))}

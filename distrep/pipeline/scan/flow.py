@@ -11,14 +11,12 @@ from distrep.cluster.choice import ClusterChoice, OnDemand
 from distrep.errors import InputError
 from distrep.events.matching import Rule
 from distrep.outages import outages_told
-from distrep.pipeline.describe.stretches import STRETCH
 from distrep.pipeline.job import Job, Progress
 from distrep.pipeline.model import Model
 from distrep.pipeline.scan.copies import copy_paths, draw_copies
 from distrep.pipeline.scan.results import Scan, evaluate_scan
 from distrep.pipeline.scan.truth import Truth, read_truth
 from distrep.pipeline.scan.videos import Scanner, habits_of
-from distrep.sources.annotations import timing_of
 from distrep.sources.items import Item
 from distrep.sources.naming import numbered_apart
 from distrep.sources.source import read_files
@@ -65,8 +63,6 @@ def run_scan(
     progress: Progress,
 ) -> Scan:
     card, began = request.model.card, time.perf_counter()
-    if len(request.videos) == 1 and timing_of(request.videos[0].url, 25).duration <= STRETCH:
-        choice = choice.or_in_process()
     urls = [video.url for video in request.videos]
     with outages_told(), closing(OnDemand(choice, urls)) as cluster:
         job = None if store is None else Job(Store.create(store), cluster, progress)

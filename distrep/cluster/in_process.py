@@ -1,0 +1,77 @@
+"""The cluster of no workers, which runs the same tasks in this process."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from functools import partial
+from typing import Any, TypeVar
+
+from distrep.cluster.base import HELD_SHARE, RETRIES, Held, Streamed
+from distrep.cluster.threads import one_blas_thread
+from distrep.errors import DistrepError
+
+R = TypeVar("R")
+
+_ALWAYS_HELD_BYTES = 2**28
+
+
+class InProcess:
+    """Runs tasks on so many threads, which kernels and decoders keep busy side by side."""
+
+    def __init__(self, threads: int = 1) -> None:
+        self._pool = ThreadPoolExecutor(threads) if threads > 1 else None
+
+    def map(
+        self, task: Callable[..., R], parts: Sequence[Any], *shared: Any
+    ) -> Iterator[tuple[int, R]]:
+        attempts = [partial(_attempt, task, part, *shared) for part in parts]
+        if self._pool is None or len(parts) == 1:
+            yield from enumerate(attempt() for attempt in attempts)
+            return
+        waiting = {self._pool.submit(attempt): number for number, attempt in enumerate(attempts)}
+        try:
+            for future in as_completed(waiting):
+                yield waiting.pop(future), future.result()
+        finally:
+            for future in waiting:
+                future.cancel()
+
+    def hold(self, load: Callable[[Any], Any], parts: Sequence[Any], sizes: Sequence[int]) -> Held:
+        if _fits(sum(sizes)):
+            return _HeldHere(self, dict(self.map(load, parts)))
+        return _HeldHere(self, Streamed(load, dict(enumerate(parts))))
+
+    def close(self) -> None:
+        if self._pool:
+            self._pool.shutdown(wait=False, cancel_futures=True)
+
+
+class _HeldHere(Held):
+    def __init__(self, cluster: InProcess, parts: dict[int, Any] | Streamed) -> None:
+        self._cluster = cluster
+        self._parts = parts
+
+    def map(
+        self, task: Callable[..., R], arguments: Mapping[int, Any], shared: Any
+    ) -> dict[int, R]:
+        numbers = list(arguments)
+        found = self._cluster.map(lambda n: task(self._parts[n], arguments[n], shared), numbers)
+        return {numbers[at]: result for at, result in found}
+
+
+def _attempt(task: Callable[..., R], *arguments: Any, retries: int = RETRIES) -> R:
+    """As on a worker: with BLAS on one thread, and again after an error that may pass."""
+    try:
+        with one_blas_thread():
+            return task(*arguments)
+    except Exception as error:
+        if isinstance(error, DistrepError) or not retries:
+            raise
+    return _attempt(task, *arguments, retries=retries - 1)
+
+
+def _fits(nbytes: int) -> bool:
+    if nbytes <= _ALWAYS_HELD_BYTES:
+        return True
+    from distributed.system import MEMORY_LIMIT  # It allows for containers, but is slow to import.
+
+    return nbytes <= HELD_SHARE * MEMORY_LIMIT
