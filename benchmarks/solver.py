@@ -18,7 +18,8 @@ from threadpoolctl import threadpool_limits
 from distrep import DenseSift
 from distrep.encoding.codes import Codes
 from distrep.encoding.encoder import fit_encoder
-from distrep.learning.search import LaneWeights, Searcher
+from distrep.learning.lanes import LaneWeights
+from distrep.learning.search import Searcher
 from distrep.learning.solver import Examples, Solver, State
 from distrep.learning.windows import WindowSpace
 from distrep.settings import Anchors, Encode, Train

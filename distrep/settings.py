@@ -139,7 +139,7 @@ class Train(Section, frozen=True):
     imputations: Count = 2
     gap: PositiveShare = 0.05
     max_rounds: Count = 300
-    memory_mb: Positive = 768.0
+    memory_mb: Positive = 1280.0
 
     def __post_init__(self) -> None:
         if self.windows == "pyramid" and self.levels == 0:

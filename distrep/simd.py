@@ -6,16 +6,30 @@ to fit the CPU, so the same code runs everywhere. Arrays must be flat and contig
 bounds are checked.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import extending, types
 from numba.extending import models, overload, register_model
+from numpy.typing import DTypeLike
 
 # numba's own annotations count the typing context among the caller's arguments.
 intrinsic: Any = extending.intrinsic
+
+LANES = 16  # in a vector that fills a cache line
+_LINE_BYTES = 4 * LANES
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> np.ndarray:
+    """An array that starts on a cache line. A vector that straddles two costs twice as much."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.zeros(size + _LINE_BYTES, np.uint8)
+    start = -memory.ctypes.data % _LINE_BYTES
+    return memory[start : start + size].view(dtype).reshape(shape)
 
 
 class Vector(types.Type):
@@ -84,6 +98,16 @@ def where_greater(_: Any, left: Any, right: Any, then: Any, otherwise: Any) -> A
         return builder.select(builder.fcmp_ordered(">", *args[:2]), *args[2:])
 
     return then(left, right, then, otherwise), emit
+
+
+@intrinsic
+def lowest_bit(_: Any, mask: Any) -> Any:
+    """The position of the first set bit of a 64-bit mask that has one."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.cttz(args[0], ir.IntType(1)(1))
+
+    return types.int64(mask), emit
 
 
 def _define(operators: tuple[Callable, ...], instruction: str) -> None:

@@ -55,10 +55,4 @@ def planted(random, items, grid=(4, 4), classes=3, anchors=16):
 
 
 def examples_of(dense, labels, space):
-    codes = as_codes(dense)
-    searcher = Searcher(codes, space)
-
-    def search(weights, window_count, imputed):
-        return searcher.loss_augmented(weights, window_count, labels, imputed)
-
-    return Examples(labels, codes.dimensions, codes.nbytes / len(labels), search, searcher.box_rows)
+    return Examples.in_memory(Searcher(as_codes(dense), space), labels)

@@ -1,6 +1,7 @@
 """The sparse matrix that carries codes from the encoder to the classifiers."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -54,24 +55,26 @@ class Codes(NamedTuple):
 
     def to_scipy(self, cells: int = 1) -> sparse.csr_array:
         """A `float32` matrix with a row for each item, and its cells side by side."""
-        blocks = self.values.astype(np.float32)[:, np.newaxis]
-        shape = (self.rows, self.dimensions)
-        by_cell = sparse.bsr_array((blocks, self.anchors, self.offsets), shape=shape).tocsr()
-        return sparse.csr_array(by_cell.reshape(self.rows // cells, cells * self.dimensions))
+        width, shape = self.values.shape[1], (self.rows // cells, cells * self.dimensions)
+        index_type = sparse.get_index_dtype(maxval=max(shape[1], self.values.size))
+        starts = (np.arange(self.rows) % cells * self.anchor_count).astype(index_type)
+        columns = starts.repeat(np.diff(self.offsets)) + self.anchors.astype(index_type)
+        if width > 1:
+            columns = (columns[:, np.newaxis] * width + np.arange(width, dtype=index_type)).ravel()
+        offsets = (self.offsets[::cells] * width).astype(index_type)
+        return sparse.csr_array((self.values.astype(np.float32).ravel(), columns, offsets), shape)
 
     @staticmethod
-    def from_scipy(matrix: sparse.sparray | np.ndarray, cells: int = 1) -> "Codes":
-        """The inverse of `to_scipy`, with one value an entry."""
-        items, columns = matrix.shape
-        by_item = sparse.csr_array(matrix, dtype=np.float32)
-        by_cell = sparse.csr_array(by_item.reshape(items * cells, columns // cells), copy=True)
-        by_cell.sum_duplicates()
-        return Codes(
-            by_cell.indptr.astype(np.int64),
-            by_cell.indices.astype(anchor_dtype(columns // cells)),
-            by_cell.data[:, np.newaxis].copy(),
-            columns // cells,
-        )
+    def from_scipy(matrix: sparse.csr_array, cells: int = 1) -> "Codes":
+        """The inverse of `to_scipy`, with one value an entry. Rows are sorted, with no repeats."""
+        anchor_count = matrix.shape[1] // cells
+        anchors, offsets = matrix.indices, matrix.indptr.astype(np.int64)
+        if cells > 1:
+            starts = np.arange(cells, dtype=anchors.dtype) * anchor_count
+            firsts = [a + anchors[a:b].searchsorted(starts) for a, b in pairwise(offsets.tolist())]
+            anchors, offsets = anchors % anchor_count, np.concatenate([*firsts, offsets[-1:]])
+        values = np.require(matrix.data, np.float32, ["C", "W"]).reshape(-1, 1)
+        return Codes(offsets, anchors.astype(anchor_dtype(anchor_count)), values, anchor_count)
 
     @staticmethod
     def join(parts: Sequence["Codes"]) -> "Codes":

@@ -4,11 +4,14 @@ Rows are summed in a dense scratch array, with one bit for each anchor that has 
 Reading the bits back lists those anchors in order, without a sort.
 """
 
-import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
+from typing import Any
 
+import numpy as np
+
+from distrep import simd
 from distrep.encoding.codes import Codes
 from distrep.jit import inlined, kernel
+from distrep.simd import LANES
 
 
 @inlined
@@ -47,6 +50,32 @@ def add_row(dense: np.ndarray, codes: Codes, row: int, times: np.number) -> None
                 dense[start + np.uint64(k)] += times * codes.values[entry, k]
 
 
+@inlined
+def dot_row_in_lanes(dense: np.ndarray, codes: Codes, row: int) -> Any:
+    """`dot_row` for the vectors that lie side by side in a flat (dimensions x LANES) array."""
+    width = codes.values.shape[1]
+    # The sums take turns, so that an addition need not wait for the one before.
+    a = b = c = d = simd.full(LANES, 0)
+    if width == 1:
+        for entry in span(codes, row):
+            term = codes.values[entry, 0] * simd.load(LANES, dense, codes.anchors[entry] * LANES)
+            a, b, c, d = b, c, d, a + term
+    else:
+        for entry in span(codes, row):
+            for k in range(width):
+                at = (codes.anchors[entry] * width + k) * LANES
+                a, b, c, d = b, c, d, a + codes.values[entry, k] * simd.load(LANES, dense, at)
+    return (a + b) + (c + d)
+
+
+@inlined
+def add_row_in_lanes(dense: np.ndarray, codes: Codes, row: int, times: Any) -> None:
+    """`add_row` with a multiple for each lane, for rows of one value an entry."""
+    for entry in span(codes, row):
+        at = codes.anchors[entry] * LANES
+        simd.store(dense, at, simd.load(LANES, dense, at) + codes.values[entry, 0] * times)
+
+
 @kernel
 def no_marks(anchor_count: int) -> np.ndarray:
     return np.zeros(anchor_count // 64 + 1, np.uint64)
@@ -68,7 +97,7 @@ def drain(
         bits = marks[word]
         marks[word] = 0
         while bits:
-            anchors[end] = 64 * word + np.int64(trailing_zeros(bits))  # type: ignore[call-arg]
+            anchors[end] = 64 * word + simd.lowest_bit(bits)
             bits &= bits - np.uint64(1)
             end += 1
     if total.shape[1] == 1:

@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from distrep.errors import InputError
 from distrep.learning.selection import Learner, select
+from distrep.ragged import offsets_of
 from distrep.settings import Train
 
 SHARED_KEYS = {
@@ -110,6 +111,11 @@ def _as_grid(grid: Any) -> tuple[int, ...]:
 
 def _canonical(rows: Any) -> sparse.csr_array:
     """With sorted indices and no repeats. The caller's matrix is never changed."""
+    if isinstance(rows, np.ndarray):  # SciPy would take several times as long.
+        filled, columns = rows != 0, np.arange(rows.shape[1], dtype=np.int32)
+        offsets = offsets_of(filled.sum(axis=1)).astype(sparse.get_index_dtype(maxval=rows.size))
+        entries = rows[filled], np.broadcast_to(columns, rows.shape)[filled]
+        return sparse.csr_array((*entries, offsets), rows.shape)
     rows = sparse.csr_array(rows)
     rows.check_format()  # Kernels index with its columns, unchecked.
     if not rows.has_canonical_format:

@@ -13,7 +13,7 @@ from distrep.estimators.classifier import SHARED_KEYS, CodeClassifier
 from distrep.estimators.parameters import recipe_of
 from distrep.learning.learners import LatentLearner
 from distrep.learning.linear import LinearClassifier
-from distrep.learning.search import Found, LaneWeights, Searcher
+from distrep.learning.search import Searcher
 from distrep.learning.solver import Examples
 from distrep.learning.windows import WindowSpace
 from distrep.settings import Train
@@ -140,17 +140,8 @@ class LatentWindowClassifier(CodeClassifier):
         self._normalised = norm is not None
         if not self._normalised and space.kind != "pyramid":
             raise InputError(f"{space.kind} windows need a norm, or the largest would always win")
-        searcher = self._searcher(rows)
-
-        def search(weights: LaneWeights, window_count: int, imputed: np.ndarray) -> Found:
-            return searcher.loss_augmented(weights, window_count, labels, imputed)
-
-        def class_scores(weights: LaneWeights) -> np.ndarray:
-            return searcher.best_windows(weights)[0]
-
-        dimensions, item_bytes = searcher.codes.dimensions, searcher.codes.nbytes / len(labels)
-        examples = Examples(labels, dimensions, item_bytes, search, searcher.box_rows)
-        learner = LatentLearner(examples, class_scores, space, recipe.train, recipe.seed)
+        examples = Examples.in_memory(self._searcher(rows), labels)
+        learner = LatentLearner(examples, space, recipe.train, recipe.seed)
         state = learner.fit(self._costs(learner, labels, groups, recipe.train))
         self.coef_ = state.weights.reshape(len(self.classes_), -1)
         self.n_iter_, self.gap_ = learner.rounds, state.history[-1].gap

@@ -13,13 +13,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from distrep import simd
 from distrep.encoding.codes import Codes
-from distrep.encoding.rows import add_row, dot_row
+from distrep.encoding.rows import add_row, add_row_in_lanes, dot_row, dot_row_in_lanes
 from distrep.jit import inlined, kernel
+from distrep.learning.lanes import LaneWeights
+from distrep.simd import LANES
 
 # An item's own programme is solved until its worst violation has shrunk by this factor.
 _LOCAL_PROGRESS = 0.01
 _STEPS_PER_CONSTRAINT = 8
+_LANE_BYTES_PER_CLASS = 2**20
 
 
 class Block(NamedTuple):
@@ -41,6 +45,18 @@ class Block(NamedTuple):
     rows: np.ndarray
     scales: np.ndarray
     sums: Codes
+
+
+def for_passes(weights: np.ndarray, width: int) -> LaneWeights:
+    """A copy of the weights in the layout that is quicker to pass over.
+
+    In lanes, an entry of a row touches one cache line for all of 16 classes. By class, it touches
+    only those that have a constraint, and neighbouring entries share lines. So lanes win while
+    the weights are small for their classes, and lose for residuals, which are vectors already.
+    """
+    blocks = -(-len(weights) // LANES)
+    small = weights[0].nbytes * LANES * blocks**3 <= len(weights) * _LANE_BYTES_PER_CLASS
+    return LaneWeights.of(weights, LANES if small and width == 1 else 1)
 
 
 @kernel
@@ -76,12 +92,16 @@ def _row_product(sums: Codes, a: int, b: int, spread: np.ndarray, squares: np.nd
         add_row(spread, sums, a, np.float32(-1))
         return float(product)
     if squares[a] < 0:
-        values = sums.values[sums.offsets[a] : sums.offsets[a + 1]].ravel()
-        square = np.float32(0)
-        for entry in range(len(values)):
-            square += np.float32(values[entry]) ** 2
-        squares[a] = square
+        squares[a] = _squared_length(sums.values[sums.offsets[a] : sums.offsets[a + 1]])
     return squares[a]
+
+
+@inlined
+def _squared_length(values: np.ndarray) -> np.float32:
+    total = np.float32(0)
+    for at in range(values.size):
+        total += np.float32(values.flat[at]) ** 2
+    return total
 
 
 @kernel
@@ -90,15 +110,16 @@ def ascend(
     grams: np.ndarray,
     gram_offsets: np.ndarray,
     order: np.ndarray,
-    weights: np.ndarray,
+    weights: LaneWeights,
     gaps: np.ndarray,
     negligible: float,
 ) -> None:
     """Visit the items in `order`, noting in `gaps` the duality gap that each had on arrival."""
     values, changes = np.empty((2, len(block.alphas)))
+    spare = np.empty(LANES, np.float32)
     for item in order:
         first, end = block.offsets[item], block.offsets[item + 1]
-        _augmented_scores(block, first, end, weights, values)
+        _augmented_scores(block, first, end, weights, values, spare)
         highest, gaps[item] = -np.inf, 0
         for at in range(first, end):
             highest = max(highest, values[at])
@@ -107,48 +128,66 @@ def ascend(
         if gaps[item] > negligible:
             own, gram = slice(first, end), grams[gram_offsets[item] :]
             _solve_item(block.alphas[own], values[own], gram, changes[own])
-            _add_item(block, first, end, changes, weights)
+            _add_item(block, first, end, changes, weights, spare)
 
 
 @kernel
-def add_features(block: Block, amounts: np.ndarray, weights: np.ndarray) -> None:
+def add_features(block: Block, amounts: np.ndarray, weights: LaneWeights) -> None:
     """Add every constraint's features to the weights, in these amounts."""
+    spare = np.empty(LANES, np.float32)
     for item in range(len(block.offsets) - 1):
-        _add_item(block, block.offsets[item], block.offsets[item + 1], amounts, weights)
+        _add_item(block, block.offsets[item], block.offsets[item + 1], amounts, weights, spare)
 
 
 @inlined
 def _augmented_scores(
-    block: Block, first: int, end: int, weights: np.ndarray, values: np.ndarray
+    block: Block, first: int, end: int, weights: LaneWeights, values: np.ndarray, spare: np.ndarray
 ) -> None:
+    shift, last = simd.lowest_bit(weights.lanes), weights.lanes - 1
     for at in range(first, end):
         values[at] = block.classes[at] != block.classes[first]
     for region in range(block.rows.shape[1]):
-        product = 0.0
         for at in range(first, end):
-            if at == first or not _same_term(block, at - 1, at, region):
-                own = weights[block.classes[at], region]
-                product = float(dot_row(own, block.sums, block.rows[at, region]))
-            values[at] += block.scales[at, region] * product
+            if at == first or not _same_term(block, at - 1, at, region, weights.lanes):
+                own = weights.blocks[block.classes[at] >> shift, region]
+                row = block.rows[at, region]
+                if weights.lanes == 1:
+                    spare[0] = dot_row(own, block.sums, row)
+                else:
+                    simd.store(spare, 0, dot_row_in_lanes(own, block.sums, row))
+            values[at] += block.scales[at, region] * spare[block.classes[at] & last]
 
 
 @inlined
-def _add_item(block: Block, first: int, end: int, amounts: np.ndarray, weights: np.ndarray) -> None:
-    for region in range(block.rows.shape[1]):
-        amount = 0.0
+def _add_item(
+    block: Block, first: int, end: int, amounts: np.ndarray, weights: LaneWeights, spare: np.ndarray
+) -> None:
+    shift, last = simd.lowest_bit(weights.lanes), weights.lanes - 1
+    simd.store(spare, 0, simd.full(LANES, 0))
+    # Backwards, because the weights that were scored last are still in the cache.
+    for region in range(block.rows.shape[1] - 1, -1, -1):
+        pending = False
         for at in range(first, end):
-            amount += amounts[at] * block.scales[at, region]
-            if at + 1 == end or not _same_term(block, at, at + 1, region):
-                if amount != 0:
-                    own = weights[block.classes[at], region]
-                    add_row(own, block.sums, block.rows[at, region], np.float32(amount))
-                amount = 0.0
+            spare[block.classes[at] & last] += amounts[at] * block.scales[at, region]
+            pending |= amounts[at] != 0
+            if pending and (
+                at + 1 == end or not _same_term(block, at, at + 1, region, weights.lanes)
+            ):
+                own = weights.blocks[block.classes[at] >> shift, region]
+                row = block.rows[at, region]
+                if weights.lanes == 1:
+                    add_row(own, block.sums, row, spare[0])
+                else:
+                    add_row_in_lanes(own, block.sums, row, simd.load(LANES, spare, 0))
+                simd.store(spare, 0, simd.full(LANES, 0))
+                pending = False
 
 
 @inlined
-def _same_term(block: Block, a: int, b: int, region: int) -> bool:
-    """Windows of one class share their context, which is then scored and updated only once."""
-    return block.classes[a] == block.classes[b] and block.rows[a, region] == block.rows[b, region]
+def _same_term(block: Block, a: int, b: int, region: int, lanes: int) -> bool:
+    """An item's windows share their context, which one block of classes then meets only once."""
+    same_block = block.classes[a] ^ block.classes[b] < lanes
+    return same_block and block.rows[a, region] == block.rows[b, region]
 
 
 @inlined
@@ -157,7 +196,8 @@ def _solve_item(
 ) -> None:
     """Move multipliers from low values to high ones, noting how much each of them has `fallen`."""
     size = len(alphas)
-    fallen[:] = 0
+    for at in range(size):
+        fallen[at] = 0
     enough = 0.0
     for _ in range(_STEPS_PER_CONSTRAINT * size):
         high, low = 0, -1

@@ -8,12 +8,10 @@ walked once for all of them, or not at all if none has that feature. Every pair'
 in the order of the features, so its value does not depend on which other items are present.
 """
 
-import math
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 from scipy import sparse
 
 from distrep import simd
@@ -24,11 +22,11 @@ from distrep.jit import kernel
 from distrep.learning.boxes import box_sums
 from distrep.learning.linear import Decisions, whole_boxes
 from distrep.learning.windows import WindowSpace
+from distrep.simd import LANES
 
 # The Gram matrix is held whole: 1.8 GB at this size.
 MAX_ITEMS = 15_000
 
-_LANES = 16
 # The running sums of this many rows stay in the cache, and so do this many features' lists.
 _ROWS_AT_ONCE = 128
 _FEATURES_AT_ONCE = 1024
@@ -75,12 +73,12 @@ def intersection_gram(rows: sparse.csr_array, others: sparse.csc_array) -> np.nd
     for first in range(0, len(gram), _ROWS_AT_ONCE):
         bounds = offsets[first : first + _ROWS_AT_ONCE + 1]
         cursors, ends = bounds[:-1].copy(), bounds[1:]
-        totals = np.zeros((-(-len(ends) // _LANES), count * _LANES))
+        totals = np.zeros((-(-len(ends) // LANES), count * LANES))
         for start, stop in pairwise(edges):
-            sums = _aligned_zeros(totals.shape)
+            sums = simd.aligned_zeros(totals.shape)
             _intersect(cursors, ends, features, values, *lists, start, stop, sums)
             totals += sums
-        by_row = totals.reshape(len(totals), count, _LANES).swapaxes(1, 2)
+        by_row = totals.reshape(len(totals), count, LANES).swapaxes(1, 2)
         gram[first : first + len(ends)] = np.concatenate(by_row)[: len(ends)]
     return gram
 
@@ -99,13 +97,6 @@ def kernel_scores(
         # Unlike BLAS, einsum adds in one order however many rows there are.
         scores[strip] = np.einsum("is,sc->ic", gram, coefficients) + intercepts
     return scores
-
-
-def _aligned_zeros(shape: tuple[int, ...]) -> np.ndarray:
-    """A vector that straddles two cache lines costs twice as much to update."""
-    spare = np.zeros(math.prod(shape) + _LANES, np.float32)
-    skip = -spare.ctypes.data // spare.itemsize % _LANES
-    return spare[skip : skip + math.prod(shape)].reshape(shape)
 
 
 def _unsigned(matrix: sparse.sparray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -198,16 +189,16 @@ def _intersect(
 
     `sums` is (groups of rows, listed items x lanes).
     """
-    spread = np.zeros(_FEATURES_AT_ONCE * _LANES, np.float32)
+    spread = np.zeros(_FEATURES_AT_ONCE * LANES, np.float32)
     marks = no_marks(_FEATURES_AT_ONCE)
     for low in range(start, stop, _FEATURES_AT_ONCE):
         high = min(low + _FEATURES_AT_ONCE, stop)
         for group in range(len(sums)):
-            for row in range(group * _LANES, min((group + 1) * _LANES, len(ends))):
+            for row in range(group * LANES, min((group + 1) * LANES, len(ends))):
                 entry = np.int64(cursors[row])
                 while entry < ends[row] and features[entry] < high:
                     slot = np.int64(features[entry]) - low
-                    spread[slot * _LANES + row % _LANES] = values[entry]
+                    spread[slot * LANES + row % LANES] = values[entry]
                     mark(marks, int(slot))
                     entry += 1
                 cursors[row] = entry
@@ -215,12 +206,12 @@ def _intersect(
             own = sums[group]
             for word in range(len(marks)):
                 while marks[word]:
-                    slot = 64 * word + np.int64(trailing_zeros(marks[word]))  # type: ignore[call-arg]
+                    slot = 64 * word + simd.lowest_bit(marks[word])
                     marks[word] &= marks[word] - np.uint64(1)
-                    ours = simd.load(_LANES, spread, slot * _LANES)
-                    simd.store(spread, slot * _LANES, simd.full(_LANES, 0))
+                    ours = simd.load(LANES, spread, slot * LANES)
+                    simd.store(spread, slot * LANES, simd.full(LANES, 0))
                     for other in range(list_offsets[low + slot], list_offsets[low + slot + 1]):
-                        theirs = simd.full(_LANES, listed_values[other])
+                        theirs = simd.full(LANES, listed_values[other])
                         least = simd.where_greater(ours, theirs, theirs, ours)
-                        at = np.int64(listed_items[other]) * _LANES
-                        simd.store(own, at, simd.load(_LANES, own, at) + least)
+                        at = np.int64(listed_items[other]) * LANES
+                        simd.store(own, at, simd.load(LANES, own, at) + least)

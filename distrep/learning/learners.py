@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from distrep.learning.intersection import fit_one_against_rest
-from distrep.learning.search import LaneWeights
+from distrep.learning.lanes import LaneWeights
 from distrep.learning.solver import LOOSE_GAP, Examples, Solver, State
 from distrep.learning.windows import WindowSpace
 from distrep.settings import Train
@@ -40,14 +40,13 @@ class LatentLearner:
     def __init__(
         self,
         examples: Examples,
-        class_scores: Callable[[LaneWeights], np.ndarray],
         space: WindowSpace,
         settings: Train,
         seed: int,
         checkpoints: Checkpoints | None = None,
     ) -> None:
         self._solver = Solver(examples, space, settings, seed)
-        self._class_scores = class_scores
+        self._class_scores = examples.scores
         self._gap = settings.gap
         self._checkpoints = checkpoints or NoCheckpoints()
         self._fits = 0

@@ -13,7 +13,8 @@ import numpy as np
 from distrep.encoding.codes import Codes
 from distrep.encoding.rows import dot_row
 from distrep.jit import kernel
-from distrep.learning.search import LaneWeights, Searcher
+from distrep.learning.lanes import LaneWeights
+from distrep.learning.search import Searcher
 from distrep.learning.windows import WindowSpace
 
 # A window that scores this share below the best counts 1/e as much.

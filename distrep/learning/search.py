@@ -2,7 +2,8 @@
 
 A region's score is the sum of its cells' scores over the norm of its box. So a search is one sparse
 product for the cells, a summed-area table for each region, and a few look-ups for each window.
-Classes ride side by side in the lanes of a vector.
+Classes ride side by side in the lanes of a vector. The context is the same under every window, so
+it is scored one region at a time for all the items, while that region's weights are in the cache.
 """
 
 from typing import Any, NamedTuple
@@ -11,12 +12,13 @@ import numpy as np
 
 from distrep import simd
 from distrep.encoding.codes import Codes
-from distrep.encoding.rows import span
+from distrep.encoding.rows import dot_row_in_lanes
 from distrep.jit import inlined, kernel
 from distrep.learning.boxes import box_sums, inverse_norms
+from distrep.learning.lanes import LaneWeights
 from distrep.learning.windows import WindowSpace, WindowTables
+from distrep.simd import LANES
 
-LANES = 16
 # The most classes that one search proposes for an item's working set.
 MAX_RIVALS = 16
 
@@ -41,23 +43,6 @@ class Found(NamedTuple):
     classes: np.ndarray
     windows: np.ndarray
     values: np.ndarray
-
-
-class LaneWeights(NamedTuple):
-    """Weights as a search reads them: (blocks of classes, regions, dimensions x LANES)."""
-
-    blocks: np.ndarray
-    classes: int
-
-    @staticmethod
-    def of(weights: np.ndarray) -> "LaneWeights":
-        """Rearrange weights of shape (classes, regions, dimensions)."""
-        classes, regions, dimensions = weights.shape
-        blocks = np.zeros((-(-classes // LANES), regions, dimensions, LANES), np.float32)
-        for number, block in enumerate(blocks):
-            some = weights[number * LANES : (number + 1) * LANES]
-            block[..., : len(some)] = np.moveaxis(some, 0, -1)
-        return LaneWeights(blocks.reshape(len(blocks), regions, -1), classes)
 
 
 class Searcher:
@@ -85,14 +70,9 @@ class Searcher:
         values = scores + np.float32(1)
         values[truth] = scores[truth]
         rivals = np.argsort(-values, axis=1, kind="stable")[:, :MAX_RIVALS]
-        return Found(
-            windows[truth],
-            scores[truth],
-            at_imputed[truth],
-            rivals.astype(np.int32),
-            np.take_along_axis(windows, rivals, axis=1),
-            np.take_along_axis(values, rivals, axis=1),
-        )
+        flat = rivals + weights.classes * truth[0][:, np.newaxis]
+        ranked = rivals.astype(np.int32), windows.take(flat), values.take(flat)
+        return Found(windows[truth], scores[truth], at_imputed[truth], *ranked)
 
     def box_rows(self, items: np.ndarray, boxes: np.ndarray) -> tuple[Codes, np.ndarray]:
         """The sum of codes for each (item, box) pair, and the factor that normalises it."""
@@ -122,17 +102,18 @@ def _search(
     regions, cells = tables.reaches.shape
     sums = np.zeros((regions, (cells + 1) * LANES), np.float32)
     for block in range(len(blocks)):
+        contexts = _context_scores(codes, scales, tables, blocks[block])
         for item in range(len(scales)):
-            for region in range(regions):
+            for region in range(tables.context, regions):
                 weights, reach = blocks[block, region], tables.reaches[region]
                 _score_cells(codes, item * cells, weights, reach, sums[region])
                 _integrate(sums[region], tables.steps)
 
             scale, at = scales[item], block * LANES
-            context = _score(sums, scale, tables, 0, 0, tables.context)
+            context = simd.load(LANES, contexts, item * LANES)
             best, winners = simd.full(LANES, -np.inf), simd.full(LANES, 0)
             for window in range(window_count):
-                score = context + _score(sums, scale, tables, window, tables.context, regions)
+                score = context + _window_score(sums, scale, tables, window)
                 winners = simd.where_greater(score, best, simd.full(LANES, window), winners)
                 best = simd.where_greater(score, best, score, best)
                 if window == marked[item]:
@@ -142,21 +123,32 @@ def _search(
 
 
 @kernel
+def _context_scores(
+    codes: Codes, scales: np.ndarray, tables: WindowTables, weights: np.ndarray
+) -> np.ndarray:
+    """What the fixed pyramid adds to each item's scores: (items x LANES,)."""
+    scores = np.zeros(len(scales) * LANES, np.float32)
+    for region in range(tables.context):
+        box, own = tables.regions[0, region], weights[region]
+        cells = np.flatnonzero(tables.covers[box])
+        for item in range(len(scales)):
+            total = simd.full(LANES, 0)
+            for cell in cells:
+                total += dot_row_in_lanes(own, codes, item * tables.covers.shape[1] + cell)
+            total = tables.gains[region] * scales[item, box] * total
+            simd.store(scores, item * LANES, simd.load(LANES, scores, item * LANES) + total)
+    return scores
+
+
+@kernel
 def _score_cells(
     codes: Codes, first_row: int, weights: np.ndarray, wanted: np.ndarray, table: np.ndarray
 ) -> None:
     """Put each wanted cell's scores under one region's weights at its entry of `table`."""
-    width = codes.values.shape[1]
     for cell in range(len(wanted)):
         score = simd.full(LANES, 0)
         if wanted[cell]:
-            for entry in span(codes, first_row + cell):
-                at = codes.anchors[entry] * width * LANES
-                # A separate sum for each entry keeps the chain of dependent additions short.
-                part = codes.values[entry, 0] * simd.load(LANES, weights, at)
-                for k in range(1, width):
-                    part += codes.values[entry, k] * simd.load(LANES, weights, at + k * LANES)
-                score += part
+            score = dot_row_in_lanes(weights, codes, first_row + cell)
         simd.store(table, (cell + 1) * LANES, score)
 
 
@@ -168,12 +160,10 @@ def _integrate(table: np.ndarray, steps: np.ndarray) -> None:
 
 
 @inlined
-def _score(
-    sums: np.ndarray, scales: np.ndarray, tables: WindowTables, window: int, start: int, end: int
-) -> Any:
-    """What the regions from `start` to `end` add to a window's score."""
+def _window_score(sums: np.ndarray, scales: np.ndarray, tables: WindowTables, window: int) -> Any:
+    """What a window's own regions add to the scores."""
     score = simd.full(LANES, 0)
-    for region in range(start, end):
+    for region in range(tables.context, len(tables.gains)):
         box = tables.regions[window, region]
         total = simd.full(LANES, 0)
         for corner in range(len(tables.signs)):

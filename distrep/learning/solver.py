@@ -11,16 +11,18 @@ working set. It knows nothing of where the searches run.
 """
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from distrep.learning.borrowed import BoxRows
-from distrep.learning.search import Found, LaneWeights
+from distrep.learning.dual import for_passes
+from distrep.learning.lanes import LaneWeights
+from distrep.learning.search import Found, Searcher
 from distrep.learning.windows import WindowSpace
-from distrep.learning.working_set import CONSTRAINT, Groups, constraints_of
+from distrep.learning.working_set import CONSTRAINT, Group, Groups, constraints_of
 from distrep.settings import Train
 
 logger = logging.getLogger(__name__)
@@ -40,16 +42,33 @@ class Examples(NamedTuple):
     Attributes
     ----------
     labels : (items,), from 0
-    dimensions : of one region's features
+    anchors, width : a region's features are `width` values for each anchor
     item_bytes : the mean size of an item's codes
     search : (weights, number of windows, imputed windows) -> Found
+    scores : weights -> each class's best score, (items, classes)
+    ahead : may make the next group ready while the solver passes over one
     """
 
     labels: np.ndarray
-    dimensions: int
+    anchors: int
+    width: int
     item_bytes: float
     search: Callable[[LaneWeights, int, np.ndarray], Found]
+    scores: Callable[[LaneWeights], np.ndarray]
     box_rows: BoxRows
+    ahead: Callable[[Iterator[Group]], Iterator[Group]] = iter
+
+    @staticmethod
+    def in_memory(searcher: Searcher, labels: np.ndarray) -> "Examples":
+        return Examples(
+            labels,
+            searcher.codes.anchor_count,
+            searcher.codes.values.shape[1],
+            searcher.codes.nbytes / len(labels),
+            lambda weights, count, at: searcher.loss_augmented(weights, count, labels, at),
+            lambda weights: searcher.best_windows(weights)[0],
+            searcher.box_rows,
+        )
 
 
 class Round(NamedTuple):
@@ -117,8 +136,8 @@ class Solver:
         self._groups = Groups(examples.box_rows, space.tables, examples.item_bytes, budget)
 
     def cold_start(self) -> State:
-        labels = self._examples.labels
-        shape = labels.max() + 1, len(self._tables.gains), self._examples.dimensions
+        labels, anchors, width = self._examples[:3]
+        shape = labels.max() + 1, len(self._tables.gains), anchors * width
         imputed = np.zeros(len(labels), np.int32)
         return State(np.zeros(shape, np.float32), imputed, np.empty(0, CONSTRAINT))
 
@@ -128,12 +147,12 @@ class Solver:
         items = constraints["item"]
         spent = np.bincount(items, constraints["alpha"], len(costs))
         constraints["alpha"] *= np.minimum(costs[items] / spent[items], 1)
-        weights = self.cold_start().weights
+        weights = for_passes(self.cold_start().weights, self._examples.width)
         random = np.random.default_rng(self._seed)
-        for group in self._groups.of(constraints, self._truths(imputed, costs), random):
+        for group in self._groups_of(constraints, imputed, costs, random):
             group.add_to(weights)
         stage = len(self._tables.stage_ends) - 1
-        return State(weights, imputed, constraints, (), stage, int(stage > 0), stage > 0)
+        return State(weights.by_class(), imputed, constraints, (), stage, int(stage > 0), stage > 0)
 
     def round(self, state: State, costs: np.ndarray, final_gap: float) -> State:
         """The next state. It is `done` once the last problem is solved to this relative gap."""
@@ -182,14 +201,15 @@ class Solver:
         """Pass over the old constraints and the new, until their gap is down to `goal`."""
         constraints = self._working_set(state, found, imputed, costs)
         goal_per_item = goal / (np.count_nonzero(np.bincount(constraints["item"])) or 1)
-        weights = state.weights.copy()
+        weights = for_passes(state.weights, self._examples.width)
         random = np.random.default_rng([self._seed, len(state.history)])
         support = [constraints[:0]]
-        for group in self._groups.of(constraints, self._truths(imputed, costs), random):
+        for group in self._groups_of(constraints, imputed, costs, random):
             group.move_truths(state.imputed, weights)
             group.ascend(weights, goal_per_item, random)
             support.append(group.support())
-        return replace(state, weights=weights, imputed=imputed, constraints=np.concatenate(support))
+        constraints = np.concatenate(support)
+        return replace(state, weights=weights.by_class(), imputed=imputed, constraints=constraints)
 
     def _working_set(
         self, state: State, found: Found, imputed: np.ndarray, costs: np.ndarray
@@ -208,5 +228,12 @@ class Solver:
         former = constraints_of(movers, labels[movers], state.imputed[movers])
         return np.concatenate([state.constraints, rivals, former])
 
-    def _truths(self, imputed: np.ndarray, costs: np.ndarray) -> np.ndarray:
-        return constraints_of(np.arange(len(costs)), self._examples.labels, imputed, costs)
+    def _groups_of(
+        self,
+        constraints: np.ndarray,
+        imputed: np.ndarray,
+        costs: np.ndarray,
+        random: np.random.Generator,
+    ) -> Iterator[Group]:
+        truths = constraints_of(np.arange(len(costs)), self._examples.labels, imputed, costs)
+        return self._examples.ahead(self._groups.of(constraints, truths, random))

@@ -2,9 +2,9 @@
 
     seconds = centre(items) + work(items) / busy + calls(items) * (per_call + tasks * per_task)
 
-That is one stage. `centre`, `work` and `calls` are lines. `busy` is the workers or the parts,
-whichever are fewer. A call has a task for each part, or for each busy worker if the parts are held.
-Training is taken to need as many rounds as it did in the largest measured run.
+That is one stage. `centre`, `work`, `calls` and the parts in a call are lines. `busy` is the
+workers or the parts, whichever are fewer. A call has a task for each part, or for each busy worker
+if the parts are held. Training is taken to need as many rounds as in the largest measured run.
 """
 
 import time
@@ -19,7 +19,7 @@ from scipy.optimize import nnls
 
 from distrep.cluster.base import Cluster
 from distrep.scaling.measure import Measurement
-from distrep.scaling.meter import SEARCH, Spent
+from distrep.scaling.meter import SEARCH, SOLVE, Spent
 
 _PINGS = 15
 _BURST = 200
@@ -64,27 +64,29 @@ class StageCosts(Struct):
     work: Line
     per_call: float
     calls: Line
-    parts_per_item: float
+    parts: Line
     held: bool
 
     @staticmethod
-    def fit(runs: Sequence["_Run"], per_task: float, in_rounds: bool) -> "StageCosts":
+    def fit(runs: Sequence["_Run"], per_task: float, stage: str) -> "StageCosts":
         items, spent = [run.items for run in runs], [run.spent for run in runs]
         calls = np.array([max(each.calls, 1) for each in spent])
         tasks = sum(s.calls * _tasks(s.parts, workers, s.held) for _, workers, s in runs)
         unexplained = sum(each.coordination for each in spent) - tasks * per_task
         largest = max(runs, key=lambda run: run.items)
+        parts = largest.spent.parts
         return StageCosts(
             centre=Line.through(items, [each.centre for each in spent]),
             work=Line.through(items, [each.work for each in spent]),
             per_call=max(unexplained, 0) / int(calls.sum()),
-            calls=Line(largest.spent.calls, 0) if in_rounds else Line.through(items, calls),
-            parts_per_item=largest.spent.parts / largest.items,
+            calls=Line(largest.spent.calls, 0) if stage == SEARCH else Line.through(items, calls),
+            # The solver fetches batches of one size, however many there are.
+            parts=Line(parts, 0) if stage == SOLVE else Line(0, parts / largest.items),
             held=largest.spent.held,
         )
 
     def seconds(self, items: int, workers: int, per_task: float) -> float:
-        parts = self.parts_per_item * items
+        parts = self.parts(items)
         working = self.work(items) / max(min(workers, parts), 1)
         coordinating = self.per_call + _tasks(parts, workers, self.held) * per_task
         return self.centre(items) + working + self.calls(items) * coordinating
@@ -103,7 +105,7 @@ class CostModel(Struct):
             name: StageCosts.fit(
                 [_Run(each.items, each.workers, each.stages[name]) for each in measured],
                 scheduler.per_task,
-                in_rounds=name == SEARCH,
+                name,
             )
             for name in measured[0].stages
         }

@@ -10,9 +10,9 @@ from pathlib import Path
 import psutil
 from msgspec import Struct
 
-from distrep.cluster.base import InProcess
 from distrep.cluster.choice import ClusterChoice
 from distrep.cluster.connect import local_size
+from distrep.cluster.in_process import InProcess
 from distrep.cluster.preflight import Needs, check_workers
 from distrep.errors import DistrepError
 from distrep.pipeline.records import Summary

@@ -42,10 +42,10 @@ class Measurement(Struct):
     def shares(self) -> dict[str, float]:
         """Of the run's time. `uneven` is the wait for whichever worker had the most to do."""
         stages = self.stages.values()
-        tasks = sum(each.work for each in stages) / self.workers
+        tasks = sum(min(each.work / self.workers, each.busiest) for each in stages)
         seconds = {
             "tasks": tasks,
-            "uneven": max(sum(each.busiest for each in stages) - tasks, 0),
+            "uneven": sum(each.busiest for each in stages) - tasks,
             "coordination": sum(each.coordination for each in stages),
             "centre": self.seconds - sum(each.waited for each in stages),
         }

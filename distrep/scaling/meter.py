@@ -64,7 +64,7 @@ class Meter:
     def __init__(self, cluster: Cluster, journal: Journal) -> None:
         self._cluster = cluster
         self._journal = journal
-        self._spent: dict[str, Spent] = defaultdict(Spent)
+        self.spent: dict[str, Spent] = defaultdict(Spent)
 
     def map(
         self, task: Callable[..., R], parts: Sequence[Any], *shared: Any
@@ -90,7 +90,7 @@ class Meter:
         busy: dict[object, float] = defaultdict(float)
         for each in timings:
             busy[each.thread] += each.seconds
-        spent = self._spent[stage]
+        spent = self.spent[stage]
         spent.waited += time.perf_counter() - began
         spent.busiest += max(busy.values())
         spent.work += sum(busy.values())
@@ -101,9 +101,9 @@ class Meter:
     def stages(self) -> dict[str, Spent]:
         stages = {}
         for name, tally in self._journal.stages.items():
-            spent = self._spent[name]
+            spent = self.spent[name]
             spent.seconds = tally.seconds
-            if name == "train" and (search := self._spent.get(SEARCH)):
+            if name == "train" and (search := self.spent.get(SEARCH)):
                 search.seconds = search.waited
                 spent.seconds -= search.seconds
                 stages[SEARCH] = search
@@ -111,7 +111,7 @@ class Meter:
         return stages
 
 
-class _MeteredHeld:
+class _MeteredHeld(Held):
     def __init__(self, meter: Meter, held: Held, unbooked: float) -> None:
         self._meter = meter
         self._held = held
@@ -124,6 +124,18 @@ class _MeteredHeld:
         found = self._held.map(partial(_timed_over, task), arguments, shared)
         self._meter.book("train" if shared is None else SEARCH, began, list(found.values()), True)
         return {number: timed.result for number, timed in found.items()}
+
+    def ahead(self, steps: Iterator[R]) -> Iterator[R]:
+        """Calls that the centre's own work hides count only as far as it stood still for them."""
+        spent, stood = self._meter.spent["train"], 0.0
+        waited, busiest, since = spent.waited, spent.busiest, time.perf_counter()
+        for step in super().ahead(steps):
+            stood += time.perf_counter() - since
+            yield step
+            since = time.perf_counter()
+        if (called := spent.waited - waited) > stood:
+            spent.waited = waited + stood
+            spent.busiest = busiest + (spent.busiest - busiest) * stood / called
 
 
 class _Loaded:

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import sparse
 from scipy.spatial.distance import cdist, pdist
 
 from distrep import InputError
@@ -141,7 +142,7 @@ def test_a_codebook_of_another_width_is_refused():
 def test_codes_go_through_scipy_and_are_taken_by_item(seed, items):
     random = np.random.default_rng(seed)
     matrix = (random.random((5, 12)) * (random.random((5, 12)) < 0.4)).astype(np.float32)
-    codes = Codes.join([Codes.from_scipy(matrix[:2], 3), Codes.from_scipy(matrix[2:], 3)])
+    codes = Codes.join([Codes.from_scipy(sparse.csr_array(m), 3) for m in np.split(matrix, [2])])
     assert np.array_equal(codes.take(np.array(items, int), 3).to_scipy(3).toarray(), matrix[items])
 
 

@@ -51,7 +51,7 @@ def test_pyramids_are_weighted_as_lazebnik_weights_them():
         for n, weight in ((1, 1 / 4), (2, 1 / 4), (4, 1 / 2))
     ]
     expected = np.hstack(levels) / np.maximum(cells.sum((1, 2, 3)), 1)[:, np.newaxis]
-    codes = Codes.from_scipy(cells.reshape(3, -1), 16)
+    codes = Codes.from_scipy(sparse.csr_array(cells.reshape(3, -1)), 16)
     found = pyramid_histograms(codes, WindowSpace(grid=(4, 4), levels=3))
     np.testing.assert_allclose(found.toarray(), expected, rtol=1e-6)
 

@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 from naive import as_codes, random_cells, window_features, window_scores
 
 from distrep.errors import InputError
+from distrep.learning.lanes import LaneWeights
 from distrep.learning.linear import LinearClassifier
-from distrep.learning.search import LaneWeights, Searcher
+from distrep.learning.search import Searcher
 from distrep.learning.windows import WindowSpace
 from distrep.settings import Train
 

@@ -11,18 +11,16 @@ PER_TASK = 0.002
 def made_up(items, workers):
     """A run that costs just what the model's terms say, worked out by hand."""
 
-    def stage(centre, work, calls, tasks, held):
-        busiest = work / min(workers, items // 100)
+    def stage(centre, work, calls, parts, held):
+        busiest, tasks = work / min(workers, parts), min(workers, parts) if held else parts
         waited = busiest + calls * (0.01 + tasks * PER_TASK)
-        return Spent(centre + waited, waited, busiest, work, calls, items // 100, held)
+        return Spent(centre + waited, waited, busiest, work, calls, parts, held)
 
     stages = {
         "encode": stage(1.0, 0.02 * items, 1, items // 100, False),
-        "search": stage(0.5, 0.01 * items, 12, min(workers, items // 100), True),
+        "search": stage(0.5, 0.01 * items, 12, items // 100, True),
         # The solver fetches features batch by batch, so its calls grow with the items.
-        "solve": stage(
-            5 + 0.001 * items, 0.03 * items, items // 20, min(workers, items // 100), True
-        ),
+        "solve": stage(5 + 0.001 * items, 0.03 * items, items // 20, 3, True),
     }
     seconds = 0.5 + sum(each.seconds for each in stages.values())
     return Measurement(items, items, workers, seconds, stages, {})

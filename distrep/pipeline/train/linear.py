@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from distrep.encoding.codes import Codes
+from distrep.learning.lanes import LaneWeights
 from distrep.learning.learners import LatentLearner
-from distrep.learning.search import Found, LaneWeights, Searcher
+from distrep.learning.search import Found, Searcher
 from distrep.learning.solver import Examples, State
 from distrep.learning.windows import WindowSpace
 from distrep.pipeline.encode import CodedPart, Encoding
@@ -33,10 +34,13 @@ def latent_learner(
     parts, members = encoding.parts(items)
     held = HeldItems(job, parts, members, labels, space)
     item_bytes = sum(part.nbytes for part in parts) / len(items)
-    dimensions = parts[0].commit.facts["dimensions"]
-    examples = Examples(labels, dimensions, item_bytes, held.search, held.box_rows)
+    facts = parts[0].commit.facts
+    shape = facts["anchor_count"], facts["dimensions"] // facts["anchor_count"]
+    examples = Examples(
+        labels, *shape, item_bytes, held.search, held.scores, held.box_rows, held.ahead
+    )
     job.progress.start("train", None, "rounds")
-    return LatentLearner(examples, held.scores, space, recipe.train, recipe.seed, checkpoints)
+    return LatentLearner(examples, space, recipe.train, recipe.seed, checkpoints)
 
 
 class HeldItems:
@@ -53,6 +57,7 @@ class HeldItems:
         norm_bytes = 4 * len(space.tables.boxes)
         sizes = [part.nbytes + norm_bytes * len(part.rows) for part in parts]
         self._held = job.cluster.hold(partial(_load, space), parts, sizes)
+        self.ahead = self._held.ahead
         self._members = members
         self._labels = labels
         self._order = np.argsort(np.concatenate(members))

@@ -24,7 +24,7 @@ from distrep.pipeline.train.linear import StoredCheckpoints, latent_learner
 from distrep.settings import Recipe
 from distrep.store.store import Arrays, Commit, shelf
 
-_VERSION = 1
+_VERSION = 2
 
 Fitted = tuple[Arrays, Selection, dict[str, Any]]
 
