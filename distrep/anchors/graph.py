@@ -13,11 +13,11 @@ import numpy as np
 from scipy import sparse
 
 from distrep.anchors.checks import checked_indices, native
+from distrep.anchors.distances import insert_in_order, squared_distance
 from distrep.anchors.exact import Exact
-from distrep.anchors.floating import squared_distance
 from distrep.anchors.lists import Pairs
 from distrep.anchors.tuning import Trial
-from distrep.jit import inlined, kernel
+from distrep.jit import kernel
 
 _LINKS = 20  # from each anchor, before the reverse links are added
 _ENTRIES_PER_ROOT = 8  # of the number of anchors
@@ -126,9 +126,10 @@ def _walk(
                 if met_by[index] == query:
                     continue
                 met_by[index] = query
-                distance = squared_distance(queries[query], anchors[index])
+                distance = squared_distance(queries, query, anchors, index)
                 if distance <= distances[-1] and (distance > 0 or not skip_copies):
-                    unfollowed = min(unfollowed, _insert(beam, distances, index, distance))
+                    place = insert_in_order(beam, distances, len(beam), index, distance)
+                    unfollowed = min(unfollowed, place)
             while unfollowed < len(beam) and (
                 beam[unfollowed] < 0 or followed_by[beam[unfollowed]] == query
             ):
@@ -138,16 +139,3 @@ def _walk(
             node = beam[unfollowed]
             followed_by[node] = query
             candidates = links[offsets[node] : offsets[node + 1]]
-
-
-@inlined
-def _insert(beam: np.ndarray, distances: np.ndarray, index: int, distance: float) -> int:
-    """Put an anchor in order, dropping the last. Returns its place, or the width if it has none."""
-    place = len(beam)
-    while place and (distance, index) < (distances[place - 1], beam[place - 1]):
-        if place < len(beam):
-            beam[place], distances[place] = beam[place - 1], distances[place - 1]
-        place -= 1
-    if place < len(beam):
-        beam[place], distances[place] = index, distance
-    return place

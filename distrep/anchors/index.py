@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from distrep.anchors.checks import checked_count, checked_vectors, native, squared_limit
-from distrep.anchors.exact import Exact, fits_integers
+from distrep.anchors.exact import Exact
 from distrep.anchors.graph import Graph
 from distrep.anchors.ivf import InvertedFile
 from distrep.anchors.tuning import Tuned, trial_queries, tune
@@ -26,10 +26,9 @@ _BATCH_ROWS = 8192
 _BATCH_VALUES = 2**22
 
 # "auto" turns to the inverted file from this many anchors, if a query also takes this many
-# byte products. A float product counts as several.
+# products.
 _IVF_ANCHORS = 20_000
 _IVF_PRODUCTS = 2**22
-_FLOAT_COST = 4
 
 # Anchors are easier queries than fresh ones, having neighbours from their own picture or clip.
 # When they stand in for a sample, they are allowed only this share of the misses.
@@ -185,8 +184,7 @@ class AnchorIndex:
 
 
 def _suited_method(anchors: np.ndarray, recall: float) -> str:
-    products = anchors.size * (1 if fits_integers(anchors) else _FLOAT_COST)
-    large = len(anchors) >= _IVF_ANCHORS and products >= _IVF_PRODUCTS
+    large = len(anchors) >= _IVF_ANCHORS and anchors.size >= _IVF_PRODUCTS
     return "ivf" if large and recall < 1 else "exact"
 
 

@@ -17,16 +17,17 @@ scored against a whole block of anchors, into the first-level cache, and then ea
 3. marks the scores that pass, and inserts those among its sorted keys without a branch.
 """
 
-import math
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from distrep.anchors import simd
+from distrep.anchors import tiles
 from distrep.anchors.checks import native
 from distrep.anchors.dot import DOT
 from distrep.anchors.lists import Groups, Pairs
 from distrep.jit import inlined, kernel
+from distrep.ragged import offsets_of
+from distrep.simd import aligned_zeros, lowest_bit
 
 Count = TypeVar("Count", int, np.ndarray)
 
@@ -37,8 +38,48 @@ MAX_NEIGHBOURS = 2048  # an insertion takes time in proportion to k
 _ROWS, _COLUMNS, _LANES, _SHIFT = DOT.rows, DOT.columns, DOT.lanes, DOT.query_shift
 _BLOCK = 1024  # anchors: their scores fit in the first-level cache, their words in the second
 _NOBODY = 2**32 - 1  # the index in a key that holds only a limit; -1 as an int32
+_FIRST_ROUND = 2  # lists visited before the others, to tighten each query's bound
 _BISECTIONS = 5
 _PAIRS_EXPECTED = 2**23
+
+
+class _Packed(NamedTuple):
+    """Anchors in tiles, with each one's first score and tag, and where each list starts."""
+
+    words: np.ndarray
+    starts: np.ndarray
+    tags: np.ndarray
+    offsets: np.ndarray
+
+
+class _Batch(NamedTuple):
+    """Queries, and the k `best` keys of each so far.
+
+    With k = 0, `best` holds only limits, and every (query, key) within them goes to `found`.
+    """
+
+    words: np.ndarray
+    bases: np.ndarray
+    best: np.ndarray
+    k: int
+    found: np.ndarray
+
+
+class _Scratch(NamedTuple):
+    """A few queries' scores in a block, and the least of them; and the panels that one passes."""
+
+    members: np.ndarray
+    scores: np.ndarray
+    lowest: np.ndarray
+    masks: np.ndarray
+    columns: np.ndarray
+
+    @staticmethod
+    def new() -> "_Scratch":
+        scores = aligned_zeros((_ROWS, _BLOCK + tiles.PANEL), np.int32)  # rows must not alias
+        lowest = aligned_zeros((_ROWS, _LANES), np.int32)
+        panels = np.empty((2, _BLOCK // tiles.PANEL + 1), np.int64)
+        return _Scratch(np.empty(_ROWS, np.int64), scores, lowest, *panels)
 
 
 class IntegerLists:
@@ -46,171 +87,138 @@ class IntegerLists:
 
     def __init__(self, anchors: np.ndarray, lists: Groups) -> None:
         sizes = np.diff(lists.offsets)
-        self._offsets = np.append(0, np.cumsum(_round_up(sizes, simd.PANEL)))
-        places = np.arange(len(anchors)) + np.repeat(self._offsets[:-1] - lists.offsets[:-1], sizes)
-        count, depth = self._offsets[-1], _depth(anchors)
-        self._starts = _aligned((count,), np.int32)
-        self._starts[:] = _INT32_MAX  # padding scores above every bound
-        self._tags = np.zeros(count, np.int64)
-        self._words = _aligned((count // _COLUMNS, depth, _COLUMNS), np.int32)
-        self._words[:] = 0
+        offsets = offsets_of(_round_up(sizes, tiles.PANEL))
+        places = np.arange(len(anchors)) + np.repeat(offsets[:-1] - lists.offsets[:-1], sizes)
+        count = offsets[-1]
+        words = aligned_zeros((count // _COLUMNS, _depth(anchors), _COLUMNS), np.int32)
+        starts = aligned_zeros((count,), np.int32)
+        starts[:] = _INT32_MAX  # padding scores above every bound
+        self._packed = _Packed(words, starts, np.zeros(count, np.int64), offsets)
         for first in range(0, len(anchors), 8 * _BLOCK):
             part = slice(first, first + 8 * _BLOCK)
             self._pack(anchors[lists.members[part]], lists.members[part], places[part])
 
-    def search(self, queries: np.ndarray, k: int, limit: float) -> "IntegerSearch":
-        return IntegerSearch(self, queries, k, limit)
+    def nearest(
+        self, queries: np.ndarray, k: int, limit: float | np.ndarray, visits: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """`limit` is one for all the queries, or one for each."""
+        best = _limit_keys(limit, (len(queries), 1 if k == 1 else _round_up(k, tiles.KEYS)))
+        batch = _Batch(*_prepare(queries), best, k, np.empty((0, 2), np.int64))
+        for some in (visits[:, :_FIRST_ROUND], visits[:, _FIRST_ROUND:]):
+            if some.size:
+                self._visit(batch, some)
+        return _unpacked(best, k)
 
-    def pairs(self, queries: np.ndarray, limit: float, plan: Groups) -> Pairs:
-        words, bases = _prepare(queries)
-        bounds = np.full((len(queries), 1), _limit_key(limit))
-        room = min(_PAIRS_EXPECTED, len(queries) * len(self._tags))
-        while True:
-            found = np.empty((room, 2), np.int64)
-            count = self.scan(words, bases, plan, bounds, 0, found)
-            if count <= room:
-                rows, keys = found[:count].T
-                return Pairs(rows.astype(np.int32), keys.astype(np.int32), (keys >> 32) * 1.0)
-            room = count
+    def pairs(self, queries: np.ndarray, limit: float | np.ndarray, visits: np.ndarray) -> Pairs:
+        found = np.empty((min(_PAIRS_EXPECTED, len(queries) * len(self._packed.tags)), 2), np.int64)
+        batch = _Batch(*_prepare(queries), _limit_keys(limit, (len(queries), 1)), 0, found)
+        if (count := self._visit(batch, visits)) > len(found):
+            found = np.empty((count, 2), np.int64)
+            self._visit(batch._replace(found=found), visits)
+        rows, keys = found[:count].T
+        return Pairs(rows.astype(np.int32), keys.astype(np.int32), (keys >> 32) * 1.0)
 
-    def scan(
-        self,
-        words: np.ndarray,
-        bases: np.ndarray,
-        plan: Groups,
-        best: np.ndarray,
-        k: int,
-        found: np.ndarray,
-    ) -> int:
-        """Run the kernel on these lists, with scratch space of the caller's own."""
-        packed = self._words, self._starts, self._tags, self._offsets
-        scores = _aligned((_ROWS, _BLOCK + simd.PANEL), np.int32)  # rows must not alias in cache
-        lowest = _aligned((_ROWS, _LANES), np.int32)
-        return _scan(*packed, words, bases, *plan, best, k, found, scores, lowest)
+    def _visit(self, batch: _Batch, visits: np.ndarray) -> int:
+        plan = Groups.of(visits, len(self._packed.offsets) - 1)
+        return _scan(self._packed, batch, plan, _Scratch.new())
 
     def _pack(self, anchors: np.ndarray, indices: np.ndarray, places: np.ndarray) -> None:
+        words, starts, tags, _ = self._packed
         values = anchors.astype(np.int16)
         norms = np.einsum("ij,ij->i", values - _SHIFT, values - _SHIFT, dtype=np.int32)
-        self._starts[places] = norms >> 1
-        self._tags[places] = (norms & 1).astype(np.int64) << 32 | indices
+        starts[places] = norms >> 1
+        tags[places] = (norms & 1).astype(np.int64) << 32 | indices
         elements = _elements(anchors)
         elements[:, : anchors.shape[1]] = 127 - values
-        self._words[places // _COLUMNS, :, places % _COLUMNS] = elements.view(np.int32)
-
-
-class IntegerSearch:
-    """Each query's best keys so far, in ascending order."""
-
-    def __init__(self, lists: IntegerLists, queries: np.ndarray, k: int, limit: float) -> None:
-        self._lists, self._k = lists, k
-        self._words, self._bases = _prepare(queries)
-        self._best = _aligned((len(queries), _round_up(k, simd.KEYS)), np.int64)
-        self._best[:] = _limit_key(limit)
-
-    def visit(self, plan: Groups) -> None:
-        nowhere = np.empty((0, 2), np.int64)
-        self._lists.scan(self._words, self._bases, plan, self._best, self._k, nowhere)
-
-    def result(self) -> tuple[np.ndarray, np.ndarray]:
-        shape = len(self._best), self._k
-        indices, squared = np.empty(shape, np.int32), np.empty(shape)
-        _unpack_keys(self._best, indices, squared)
-        return indices, squared
+        words[places // _COLUMNS, :, places % _COLUMNS] = elements.view(np.int32)
 
 
 @kernel
-def _scan(
-    words: np.ndarray,
-    starts: np.ndarray,
-    tags: np.ndarray,
-    list_offsets: np.ndarray,
-    queries: np.ndarray,
-    bases: np.ndarray,
-    plan_offsets: np.ndarray,
-    plan_members: np.ndarray,
-    best: np.ndarray,
-    k: int,
-    found: np.ndarray,
-    scores: np.ndarray,
-    lowest: np.ndarray,
+def _scan(anchors: _Packed, batch: _Batch, plan: Groups, scratch: _Scratch) -> int:
+    """Take each list to the queries that `plan` names. Counts all pairs, with room or not."""
+    count = 0
+    for number in range(len(anchors.offsets) - 1):
+        end, last = anchors.offsets[number + 1], plan.offsets[number + 1] - 1
+        for block in range(anchors.offsets[number], end, _BLOCK):
+            size = min(_BLOCK, end - block)
+            for first in range(plan.offsets[number], last + 1, _ROWS):
+                for row in range(_ROWS):
+                    scratch.members[row] = plan.members[min(first + row, last)]
+                _score_block(anchors, block, size, batch.words, scratch)
+                for row in range(min(_ROWS, last + 1 - first)):
+                    count = _take_best(anchors.tags, block, size, batch, scratch, row, count)
+    return count
+
+
+@inlined
+def _score_block(
+    anchors: _Packed, block: int, size: int, queries: np.ndarray, scratch: _Scratch
+) -> None:
+    members, scores, lowest, _, _ = scratch
+    for row in range(_ROWS):
+        for lane in range(_LANES):
+            lowest[row, lane] = _INT32_MAX
+    for column in range(0, size, _COLUMNS):
+        tile, starts = anchors.words[(block + column) // _COLUMNS], anchors.starts[block + column :]
+        into, stride, depth = scores[0, column:], scores.shape[1], queries.shape[1]
+        tiles.score_tile(into, stride, lowest, queries, members, tile, starts, depth)
+
+
+@inlined
+def _take_best(
+    tags: np.ndarray, block: int, size: int, batch: _Batch, scratch: _Scratch, row: int, count: int
 ) -> int:
-    """Improve each query's k `best` keys.
+    """The three steps for one query's scores. Returns `count`, raised by the pairs found."""
+    query, scores, masks, k = scratch.members[row], scratch.scores[row], scratch.masks, batch.k
+    base, best = batch.bases[query], batch.best[query]
+    bound = ((best[max(k - 1, 0)] >> 32) - base) >> 1
+    least = tiles.least_lane(scratch.lowest[row])
+    if least > bound:
+        return count
+    if k == 1:
+        bound = least
+    elif 1 < k <= tiles.PANEL and best[0] & _NOBODY == _NOBODY:
+        bound = min(bound, _tight_bound(scores, size, least, k))
 
-    With k = 0, `best` holds only limits, and every (query, key) within them goes to `found`.
-    Returns their number, even if there was no room for some.
-
-    No view of an array outlives a branch here: numba would count references to it, atomically.
-    """
-    members = np.empty(_ROWS, np.int64)
-    masks = np.empty(_BLOCK // simd.PANEL + 1, np.int64)
-    marked = np.empty(_BLOCK // simd.PANEL + 1, np.int64)
-    depth, stride, last, count = queries.shape[1], scores.shape[1], max(k - 1, 0), 0
-    for number in range(len(list_offsets) - 1):
-        plan_end = plan_offsets[number + 1]
-        for block in range(list_offsets[number], list_offsets[number + 1], _BLOCK):
-            size = min(_BLOCK, list_offsets[number + 1] - block)
-            for visitor in range(plan_offsets[number], plan_end, _ROWS):
-                for r in range(_ROWS):
-                    members[r] = plan_members[min(visitor + r, plan_end - 1)]
-                    for lane in range(_LANES):
-                        lowest[r, lane] = _INT32_MAX
-                for column in range(0, size, _COLUMNS):
-                    tile, first = words[(block + column) // _COLUMNS], starts[block + column :]
-                    into = scores[0, column:]
-                    simd.score_tile(into, stride, lowest, queries, members, tile, first, depth)
-
-                for r in range(min(_ROWS, plan_end - visitor)):
-                    query = members[r]
-                    base = bases[query]
-                    bound = ((best[query, last] >> 32) - base) >> 1
-                    least = simd.least_lane(lowest[r])
-                    if least > bound:
-                        continue
-                    if k == 1:
-                        bound = least
-                    elif 1 < k <= simd.PANEL and best[query, 0] & _NOBODY == _NOBODY:
-                        if k <= simd.FEW:
-                            bound = min(bound, simd.bound_few(scores[r], size, k))
-                        else:
-                            bound = min(bound, _tight_bound(scores[r], size, least, k))
-
-                    pending = _mark(scores[r, :size], bound, masks, marked)
-                    at = 0
-                    while at < pending:
-                        mask = masks[at]
-                        column = marked[at] + simd.lowest_bit(mask)
-                        mask &= mask - 1
-                        masks[at] = mask
-                        at += mask == 0
-                        key = ((2 * scores[r, column] + base) << 32) + tags[block + column]
-                        if k:
-                            simd.insert_sorted(best[query], best.shape[1], key)
-                        elif key < best[query, 0]:
-                            if count < len(found):
-                                found[count, 0], found[count, 1] = query, key
-                            count += 1
+    at, pending = 0, _mark(scores, size, bound, masks, scratch.columns)
+    while at < pending:
+        mask = masks[at]
+        column = scratch.columns[at] + lowest_bit(mask)
+        masks[at] = mask = mask & (mask - 1)
+        at += mask == 0
+        key = ((2 * scores[column] + base) << 32) + tags[block + column]
+        if k == 1:
+            best[0] = min(best[0], key)
+        elif k:
+            tiles.insert_sorted(best, len(best), key)
+        elif key < best[0]:
+            if count < len(batch.found):
+                batch.found[count, 0], batch.found[count, 1] = query, key
+            count += 1
     return count
 
 
 @inlined
 def _tight_bound(scores: np.ndarray, size: int, least: int, k: int) -> int:
     """A value that k of the scores do not exceed, and not many more."""
-    low, high = least, simd.bound_many(scores, size, k)
-    if k > simd.PANEL // 2:  # with few groups to spare, that bound is loose
+    if k <= tiles.FEW:
+        return tiles.bound_few(scores, size, k)
+    low, high = least, tiles.bound_many(scores, size, k)
+    if k > tiles.PANEL // 2:  # with few groups to spare, that bound is loose
         for _ in range(_BISECTIONS):
             middle, passed = (low + high) // 2, 0
-            for column in range(0, size, simd.PANEL):
-                passed += simd.count_bits(simd.mask_at_most(scores[column:], middle))
+            for column in range(0, size, tiles.PANEL):
+                passed += tiles.count_bits(tiles.mask_at_most(scores[column:], middle))
             low, high = (low, middle) if passed >= k else (middle, high)
     return high
 
 
 @inlined
-def _mark(scores: np.ndarray, bound: int, masks: np.ndarray, columns: np.ndarray) -> int:
+def _mark(scores: np.ndarray, size: int, bound: int, masks: np.ndarray, columns: np.ndarray) -> int:
     """Note the mask and first column of each panel with a score <= bound. Returns how many."""
     count = 0
-    for column in range(0, len(scores), simd.PANEL):
-        mask = simd.mask_at_most(scores[column:], bound)
+    for column in range(0, size, tiles.PANEL):
+        mask = tiles.mask_at_most(scores[column:], bound)
         masks[count], columns[count] = mask, column
         count += mask != 0
     return count
@@ -235,17 +243,21 @@ def _shift_queries(queries: np.ndarray, elements: np.ndarray, bases: np.ndarray)
 
 
 @kernel
-def _unpack_keys(keys: np.ndarray, indices: np.ndarray, squared: np.ndarray) -> None:
-    for i in range(len(indices)):
-        for j in range(indices.shape[1]):
+def _unpacked(keys: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    indices, squared = np.empty((len(keys), k), np.int32), np.empty((len(keys), k))
+    for i in range(len(keys)):
+        for j in range(k):
             key = keys[i, j]
             indices[i, j] = key
             squared[i, j] = np.inf if key & _NOBODY == _NOBODY else key >> 32
+    return indices, squared
 
 
-def _limit_key(limit: float) -> int:
-    """A key just above those of all anchors within the limit."""
-    return int(min(limit, _INT32_MAX)) << 32 | _NOBODY
+def _limit_keys(limit: float | np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+    """For each query, a row of keys just above those of all anchors within its limit."""
+    keys = aligned_zeros(shape, np.int64)
+    keys.T[:] = np.minimum(limit, _INT32_MAX).astype(np.int64) << 32 | _NOBODY
+    return keys
 
 
 def _depth(vectors: np.ndarray) -> int:
@@ -259,11 +271,3 @@ def _elements(vectors: np.ndarray) -> np.ndarray:
 
 def _round_up(count: Count, unit: int) -> Count:
     return (count + unit - 1) // unit * unit
-
-
-def _aligned(shape: tuple[int, ...], dtype: type[np.integer]) -> np.ndarray:
-    """An empty array that starts on a cache line, so that no vector straddles two."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    memory = np.empty(size + 64, np.uint8)
-    start = -memory.ctypes.data % 64
-    return memory[start : start + size].view(dtype).reshape(shape)

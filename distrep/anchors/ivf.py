@@ -8,10 +8,9 @@ import math
 from collections.abc import Callable, Mapping
 
 import numpy as np
-from scipy import sparse
 
 from distrep.anchors.checks import checked_indices, checked_vectors, native
-from distrep.anchors.exact import Exact, ListedAnchors
+from distrep.anchors.exact import Exact
 from distrep.anchors.kmeans import assign, distinct_sample, refine
 from distrep.anchors.lists import Groups, Pairs
 from distrep.anchors.tuning import Trial
@@ -19,7 +18,6 @@ from distrep.anchors.tuning import Trial
 _LISTS_PER_ROOT = 2.0  # of the number of anchors
 _TRAINING_PER_LIST = 128
 _ITERATIONS = 8
-_FIRST_ROUND = 2  # lists visited before the others, to tighten each query's bound
 
 
 class InvertedFile:
@@ -31,7 +29,7 @@ class InvertedFile:
         self.arrays = {"centres": centres, "labels": self._labels}
         self._list_count = len(centres)
         self._centres = Exact(centres)
-        self._anchors = ListedAnchors(anchors, self._by_list(self._labels[:, None]))
+        self._anchors = Exact(anchors, Groups.of(self._labels[:, None], len(centres)))
         self.most_effort = self._list_count // 2
 
     @classmethod
@@ -48,25 +46,13 @@ class InvertedFile:
     def nearest(
         self, queries: np.ndarray, k: int, limit: float, effort: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        lists, _ = self._centres.nearest(queries, effort)
-        search = self._anchors.suited_to(queries, k).search(queries, k, limit)
-        search.visit(self._by_list(lists[:, :_FIRST_ROUND]))
-        search.visit(self._by_list(lists[:, _FIRST_ROUND:]))
-        return search.result()
+        return self._anchors.nearest(queries, k, limit, self._centres.nearest(queries, effort)[0])
 
     def pairs(self, queries: np.ndarray, limit: float, effort: int) -> Pairs:
-        lists, _ = self._centres.nearest(queries, effort)
-        return self._anchors.suited_to(queries).pairs(queries, limit, self._by_list(lists))
+        return self._anchors.pairs(queries, limit, self._centres.nearest(queries, effort)[0])
 
     def finder(self, trial: Trial) -> Callable[[int, int], np.ndarray]:
         # A true neighbour is found just if its list is visited, so tuning needs no searches.
         lists, _ = self._centres.nearest(trial.queries, self._list_count)
         ranks = np.take_along_axis(np.argsort(lists), self._labels[trial.neighbours], axis=1)
         return lambda k, effort: ranks[:, :k] < effort
-
-    def _by_list(self, lists: np.ndarray) -> Groups:
-        """For each list, the rows that name it: a sparse transpose, which is a counting sort."""
-        starts = np.arange(len(lists) + 1, dtype=np.int32) * lists.shape[1]
-        entries = np.ones(lists.size, bool), lists.ravel(), starts
-        columns = sparse.csr_array(entries, shape=(len(lists), self._list_count)).tocsc()
-        return Groups(columns.indptr.astype(np.int64), columns.indices.astype(np.int32, copy=False))

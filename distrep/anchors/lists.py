@@ -1,13 +1,14 @@
-"""What the integer and the float search have in common.
+"""What the integer and the rounded search have in common.
 
-Both hold anchors in lists, and compare each list with the queries that a plan sends to it. Exact
-search is one list that every query visits; an inverted file has many. At this level distances
-are squared, and a `limit` is the greatest squared distance that counts.
+Both hold anchors in lists. Exact search is one list that every query visits, and an inverted file
+has many. `visits` is (queries, lists), and names each query's lists with the most promising first.
+At this level distances are squared, and a `limit` is the greatest squared distance that counts.
 """
 
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 
 class Groups(NamedTuple):
@@ -16,10 +17,15 @@ class Groups(NamedTuple):
     offsets: np.ndarray
     members: np.ndarray
 
-    @classmethod
-    def single(cls, count: int) -> "Groups":
-        """One list of 0 .. count - 1."""
-        return cls(np.array([0, count], np.int64), np.arange(count, dtype=np.int32))
+    @staticmethod
+    def of(lists: np.ndarray, count: int) -> "Groups":
+        """For each of `count` lists, the rows of `lists` that name it."""
+        if count == 1:
+            return Groups(np.array([0, lists.size]), np.arange(lists.size, dtype=np.int32))
+        starts = np.arange(len(lists) + 1, dtype=np.int32) * lists.shape[1]
+        entries = np.ones(lists.size, bool), lists.ravel(), starts
+        columns = sparse.csr_array(entries, shape=(len(lists), count)).tocsc()  # a counting sort
+        return Groups(columns.indptr.astype(np.int64), columns.indices.astype(np.int32, copy=False))
 
 
 class Pairs(NamedTuple):
@@ -28,23 +34,3 @@ class Pairs(NamedTuple):
     rows: np.ndarray
     indices: np.ndarray
     squared: np.ndarray
-
-
-class Search(Protocol):
-    """The k nearest anchors that each of a batch of queries has met so far."""
-
-    def visit(self, plan: Groups) -> None:
-        """Compare each list with the queries that `plan` names. No query may visit a list twice."""
-
-    def result(self) -> tuple[np.ndarray, np.ndarray]:
-        """Indices and squared distances, (queries, k), padded with -1 and infinity."""
-
-
-class Lists(Protocol):
-    """Anchors laid out for search."""
-
-    def search(self, queries: np.ndarray, k: int, limit: float) -> Search:
-        """Begin a search for each query's k nearest anchors."""
-
-    def pairs(self, queries: np.ndarray, limit: float, plan: Groups) -> Pairs:
-        """All that the queries find within the limit, in the lists that they visit."""

@@ -142,10 +142,10 @@ def test_tiny_and_repetitive_anchors(method, count, levels):
         (8000, 128, np.uint8, "exact"),
         (33000, 128, np.uint8, "ivf"),
         (33000, 32, np.uint8, "exact"),
-        (33000, 32, np.float32, "ivf"),
+        (33000, 128, np.float32, "ivf"),
     ],
 )
-def test_auto_goes_by_size_width_and_type(count, width, dtype, expected):
+def test_auto_goes_by_size_and_width(count, width, dtype, expected):
     assert AnchorIndex(descriptors(count, 1, width).astype(dtype)).method == expected
 
 

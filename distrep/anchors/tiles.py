@@ -91,12 +91,6 @@ def mask_at_most(builder: ir.IRBuilder, scores: ir.Value, bound: ir.Value) -> ir
 
 
 @operation(types.int64)
-def lowest_bit(builder: ir.IRBuilder, mask: ir.Value) -> ir.Value:
-    """The position of a mask's first set bit."""
-    return builder.cttz(mask, ir.IntType(1)(1))
-
-
-@operation(types.int64)
 def count_bits(builder: ir.IRBuilder, mask: ir.Value) -> ir.Value:
     """The number of a mask's set bits."""
     return builder.ctpop(mask)
