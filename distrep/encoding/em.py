@@ -72,7 +72,8 @@ def mixture_weights(
     if np.ndim(kernel_values) != 2:
         raise InputError("kernel_values must have the shape (descriptors, anchors)")
     rows = sparse.csr_array(kernel_values, dtype=np.float64)
-    if not 0 <= rows.data.min(initial=0) <= rows.data.max(initial=0) < np.inf:
+    least, most = rows.data.min(initial=1), rows.data.max(initial=1)
+    if not 0 <= least <= most < np.inf:
         raise InputError("kernel_values must be finite and not negative")
     if steps is not None and not (isinstance(steps, Integral) and steps >= 0):
         raise InputError(f"steps must be a whole number, 0 or more, not {steps!r}")
@@ -81,6 +82,9 @@ def mixture_weights(
     anchor_count = rows.shape[1]
     if steps == 0:
         return np.full(anchor_count, 1 / anchor_count)
+    if steps and least > _NEGLIGIBLE * most and _is_compact(rows):
+        entries = rows.indptr.astype(np.uint64), rows.indices.astype(np.uint32), rows.data
+        return _solve(_Matrix(*entries, np.arange(anchor_count, dtype=np.uint32)), steps, tol)
     matrix = _compact(rows.indptr, rows.indices, rows.data, anchor_count)
     weights = np.zeros(anchor_count)
     weights[matrix.anchors] = _solve(matrix, steps, tol)
@@ -105,6 +109,11 @@ def responsibilities(
     return weighted
 
 
+def _is_compact(rows: sparse.csr_array) -> bool:
+    """Whether a few steps would be over before `_compact` had paid for itself."""
+    return rows.shape[1] <= rows.nnz and bool(np.diff(rows.indptr).all())
+
+
 def _solve(matrix: _Matrix, steps: int | None, tol: float) -> np.ndarray:
     weights = np.ones(len(matrix.anchors)) / max(len(matrix.anchors), 1)
     if not len(weights):
@@ -120,23 +129,25 @@ def _compact(
     offsets: np.ndarray, indices: np.ndarray, data: np.ndarray, anchor_count: int
 ) -> _Matrix:
     """Drop zeros and empty rows, and scale each row's largest value to 1, which EM ignores."""
-    column_of = np.full(anchor_count, -1, np.int32)
-    anchors = np.empty(min(anchor_count, len(data)), np.int32)
+    column_of = np.full(anchor_count, anchor_count, np.uint32)
+    anchors = np.empty(min(anchor_count, len(data)) + 1, np.uint32)
     starts = np.zeros(len(offsets), np.uint64)
     columns, values = np.empty(len(data), np.uint32), np.empty(len(data))
-    rows = used = end = 0
+    rows, used, end = 0, np.uint64(0), np.uint64(0)
     for row in range(len(offsets) - 1):
         largest = 0.0
-        for entry in range(offsets[row], offsets[row + 1]):
+        entries = range(np.uint64(offsets[row]), np.uint64(offsets[row + 1]))
+        for entry in entries:
             largest = max(largest, data[entry])
-        for entry in range(offsets[row], offsets[row + 1]):
+        for entry in entries:
             if data[entry] > _NEGLIGIBLE * largest:
-                anchor = indices[entry]
-                if column_of[anchor] < 0:
-                    column_of[anchor], anchors[used] = used, anchor
-                    used += 1
-                columns[end], values[end] = column_of[anchor], data[entry] / largest
-                end += 1
+                # Whether an anchor is new is too hard to foresee for a branch.
+                anchor = np.uint32(indices[entry])
+                column = min(column_of[anchor], used)
+                column_of[anchor], anchors[used] = column, anchor
+                used += np.uint32(column == used)
+                columns[end], values[end] = column, data[entry] / largest
+                end += np.uint64(1)
         if largest > 0:
             rows += 1
             starts[rows] = end
@@ -145,7 +156,7 @@ def _compact(
 
 @kernel
 def _multipliers(matrix: _Matrix, weights: np.ndarray, densities: np.ndarray) -> np.ndarray:
-    """g, in one pass over the matrix. `densities` receives K @ w."""
+    """g. `densities` receives K @ w."""
     multipliers = np.zeros(len(weights))
     for row in range(len(densities)):
         density = 0.0
