@@ -4,12 +4,11 @@ A passing error is tried again by the client library and then by Dask, so those 
 it through. Only at the top is it known to have lasted.
 """
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from distrep.errors import DistrepError
-from distrep.sources.files import without_secrets
+from distrep.sources.files import without_secrets, without_secrets_in
 
 _CLIENTS = {"adlfs", "aiobotocore", "aiohttp", "azure", "botocore", "fsspec", "gcsfs", "google"}
 
@@ -25,14 +24,6 @@ def outages_told(place: str = "remote storage") -> Iterator[None]:
             raise
         cause = without_secrets_in(str(error))
         raise DistrepError(f"{without_secrets(place)}: cannot be reached: {cause}") from None
-
-
-def without_secrets_in(message: str) -> str:
-    """
-    >>> without_secrets_in("403, url='https://me:word@host/a.png?signature=1'")
-    "403, url='https://host/a.png'"
-    """
-    return re.sub(r"\w+://[^\s\"']+", lambda found: without_secrets(found[0]), message)
 
 
 def _from_a_client(error: BaseException | None) -> bool:

@@ -6,7 +6,7 @@ import queue
 import secrets
 import sys
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import cycle
@@ -28,6 +28,7 @@ _POLL_SECONDS = 3
 _BUNDLE_BYTES = 2**27
 # Dask queues a group of more tasks than this for each thread, and gives them to whoever is free.
 _QUEUED_PAST = 2
+_SUBMITTED_AT_ONCE = 256
 
 
 class OnDask:
@@ -43,15 +44,18 @@ class OnDask:
             # Left alone, these would all go to the worker that has `common`.
             placed = zip(parts, cycle(threads))
             return self.results([self.submit(_on_part, p, common, worker=w) for p, w in placed])
-        group, count = _new_key("part"), len(parts)
-        with self._scheduler():
-            futures = self.client.map(
-                _attempt,
-                *([_on_part] * count, list(map(_Value, parts)), [common] * count),
-                key=[(group, number) for number in range(count)],
-                retries=RETRIES,
-            )
-        return self.results(futures)
+        return self.results(self._queued(parts, common, _SUBMITTED_AT_ONCE + 4 * len(threads)))
+
+    def _queued(self, parts: Sequence[Any], common: Future, step: int) -> Iterator[Future]:
+        """A few at a time, so that work starts before a million items have been serialised."""
+        group = _new_key("part")
+        for first in range(0, len(parts), step):
+            some = list(map(_Value, parts[first : first + step]))
+            keys = [(group, first + number) for number in range(len(some))]
+            arguments = [_on_part] * len(some), some, [common] * len(some)
+            with self._scheduler():
+                futures = self.client.map(_attempt, *arguments, key=keys, retries=RETRIES)
+            yield from futures
 
     def hold(
         self, load: Callable[[Any], Any], parts: Sequence[Any], sizes: Sequence[int]
@@ -76,21 +80,29 @@ class OnDask:
                 _attempt, task, *wrapped, key=key, retries=RETRIES, **placement
             )
 
-    def results(self, futures: list[Future]) -> Iterator[tuple[int, Any]]:
+    def results(self, futures: Iterable[Future]) -> Iterator[tuple[int, Any]]:
         """Each result as it arrives. When the caller stops, the rest are cancelled."""
         finished: queue.SimpleQueue[Future] = queue.SimpleQueue()
-        waiting = {future: number for number, future in enumerate(futures)}
-        for future in futures:
-            future.add_done_callback(finished.put)
+        waiting: dict[Future, int] = {}
+
+        def take(future: Future) -> tuple[int, Any]:
+            result = self._result(future)
+            future.release()
+            return waiting.pop(future), result
+
         try:
+            for number, future in enumerate(futures):
+                waiting[future] = number
+                future.add_done_callback(finished.put)
+                while not finished.empty():
+                    yield take(finished.get())
             while waiting:
                 try:
                     future = finished.get(timeout=_POLL_SECONDS)
                 except queue.Empty:
                     self.workers()
-                    continue
-                yield waiting.pop(future), self._result(future)
-                future.release()
+                else:
+                    yield take(future)
         finally:
             for future in waiting:
                 future.release()

@@ -22,8 +22,7 @@ import distrep
 from distrep.cluster.base import Held
 from distrep.cluster.on_dask import OnDask
 from distrep.errors import DistrepError
-from distrep.outages import without_secrets_in
-from distrep.sources.files import file_stamp, open_file, without_secrets
+from distrep.sources.files import file_stamp, open_file, without_secrets, without_secrets_in
 from distrep.store.outputs import MARKER
 from distrep.store.store import Store
 

@@ -25,12 +25,14 @@ from distrep.sources.items import Item
 
 logger = logging.getLogger(__name__)
 
-_ITEMS = 64
+# So few items mostly pay what any run does, so more are tried where they took under this long.
+_ITEMS, _MORE_ITEMS, _QUICK_SECONDS = 64, 512, 2.5
 _SCRATCH = "memory://estimate"
 _STAGE_OF = {"identify": "extract", SEARCH: "train", SOLVE: "train"}
 # A task holds a partition of descriptors, and a copy or two while it works.
 _TASK_BYTES = 3 * 2**26
-_CENTRE_BYTES_PER_ITEM = 2000
+_IMPORTS_BYTES = 2 * 10**8
+_CENTRE_BYTES_PER_ITEM = 3000
 # The solver keeps several windows' codes for each item, and copies them as they change.
 _WORKING_SET_CODES = 8
 
@@ -58,7 +60,9 @@ class Estimate(Struct):
 def estimate(request: Request, store: str, choice: ClusterChoice) -> Estimate:
     items, workers = request.listing.items, _workers(request, choice)
     logger.info("trying a few items")
+    before = psutil.Process().memory_info().rss
     run, summary = _try(request)
+    idle = _IMPORTS_BYTES + max(psutil.Process().memory_info().rss - before, 0)
     growth = _growth(request, run)
     wanted = [name for name in STAGES if name in growth and request.reaches(name)]
 
@@ -77,7 +81,7 @@ def estimate(request: Request, store: str, choice: ClusterChoice) -> Estimate:
 
     trained = most_training_items(items, request.recipe.split)
     codes = round(run.stored["encode"] / run.items * trained)
-    settings, idle = request.recipe.train, psutil.Process().memory_info().rss
+    settings = request.recipe.train
     linear = settings.classifier == "linear"
     solver = (
         min(settings.memory_mb * 2**20, _WORKING_SET_CODES * codes)
@@ -100,11 +104,17 @@ def estimate(request: Request, store: str, choice: ClusterChoice) -> Estimate:
 def _try(request: Request) -> tuple[Measurement, Summary]:
     """A smaller run goes first, to load or compile the kernels."""
     items = request.listing.items
+
+    def tried(count: int) -> tuple[Measurement, Summary]:
+        return measure(request, _few(items, count), InProcess(), 1, _SCRATCH)
+
     with _quiet():
         with suppress(DistrepError):  # What so few items cannot do, more may.
-            measure(request, _few(items, 2 * TEST_EVERY), InProcess(), 1, _SCRATCH)
+            tried(2 * TEST_EVERY)
         try:
-            return measure(request, _few(items, _ITEMS), InProcess(), 1, _SCRATCH)
+            run, summary = tried(_ITEMS)
+            quick = run.seconds < _QUICK_SECONDS and len(items) >= 4 * _MORE_ITEMS
+            return tried(_MORE_ITEMS) if quick else (run, summary)
         except DistrepError as error:
             cause = str(error).partition(f". {_SCRATCH}")[0]
             raise type(error)(f"among the items that were tried: {cause}") from None
@@ -122,7 +132,7 @@ def _growth(request: Request, run: Measurement) -> dict[str, float]:
     trained = most_training_items(items, split)
     tested = len(items) if split.folds else (len(items) - trained) * trials
     classes = len({item.label for item in items})
-    more_classes = classes / min(classes, _ITEMS // TEST_EVERY)
+    more_classes = classes / min(classes, max(run.items, _ITEMS) // TEST_EVERY)
     power = 1 if request.recipe.train.classifier == "linear" else 2
     return {
         "extract": len(items) / run.items,

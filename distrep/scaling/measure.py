@@ -16,6 +16,7 @@ from distrep.pipeline.flow import run_job
 from distrep.pipeline.job import Job
 from distrep.pipeline.records import Journal, Summary
 from distrep.pipeline.request import Request
+from distrep.ragged import ranks_within
 from distrep.scaling.meter import Meter, Spent
 from distrep.settings import Recipe, Split
 from distrep.sources.items import Item
@@ -54,14 +55,13 @@ class Measurement(Struct):
 
 def some_items(items: Sequence[Item], count: int) -> list[Item]:
     """A seeded draw that takes from each class in turn, with a split of its own."""
-    taken: Counter[str | None] = Counter()
-    turns = []
-    for number in np.random.default_rng(0).permutation(len(items)).tolist():
-        turns.append((taken[items[number].label], number))
-        taken[items[number].label] += 1
+    numbers: dict[str | None, int] = {}
+    labels = np.array([numbers.setdefault(item.label, len(numbers)) for item in items])
+    drawn = np.random.default_rng(0).permutation(len(items))
+    turns = ranks_within(labels[drawn])
     return [
-        items[number]._replace(split="train" if (turn + 1) % TEST_EVERY else "test")
-        for turn, number in sorted(turns)[:count]
+        items[drawn[at]]._replace(split="train" if (turns[at] + 1) % TEST_EVERY else "test")
+        for at in turns.argsort(stable=True)[:count]
     ]
 
 

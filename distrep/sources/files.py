@@ -58,10 +58,18 @@ def without_secrets(url: str) -> str:
     return _USER_AND_PASSWORD.sub("", _QUERY.sub("", url))
 
 
+def without_secrets_in(message: str) -> str:
+    """
+    >>> without_secrets_in("403, url='https://me:word@host/a.png?signature=1'")
+    "403, url='https://host/a.png'"
+    """
+    return re.sub(r"\w+://[^\s\"']+", lambda found: without_secrets(found[0]), message)
+
+
 def extension_of(url: str) -> str:
     """The file name's extension in lower case, without its dot."""
-    _, dot, extension = without_secrets(url).rpartition("/")[2].rpartition(".")
-    return extension.lower() if dot else ""
+    _, dot, extension = (without_secrets(url) if "://" in url else url).rpartition(".")
+    return extension.lower() if dot and "/" not in extension else ""
 
 
 def kind_of(url: str) -> Kind | None:

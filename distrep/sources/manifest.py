@@ -75,6 +75,10 @@ def _tidy_paths(table: Table) -> list[str]:
 
 
 def _url(path: str, base: str) -> str:
+    if path[0] == "/" != path[-1] and "//" not in path and "/." not in path and os.name != "nt":
+        return (
+            path  # It is tidy already, and tidying would be a quarter of a large manifest's time.
+        )
     if path.startswith(("/", "~/")) or (":" in path and (is_url(path) or path[1:3] == ":/")):
         return absolute_url(path)
     if path.startswith("../") and is_url(base):  # Object stores take ".." literally.

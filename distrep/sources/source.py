@@ -17,6 +17,7 @@ from distrep.sources.files import (
     kind_of,
     plain_reasons,
     without_secrets,
+    without_secrets_in,
 )
 from distrep.sources.folders import read_folder
 from distrep.sources.items import Item
@@ -157,7 +158,7 @@ def _is_folder(url: str) -> bool:
     except DistrepError:
         raise
     except Exception as error:  # Each client library has its own, for no network or credentials.
-        cause = re.sub(r"\w+://\S+", lambda found: without_secrets(found[0]), str(error))
+        cause = without_secrets_in(str(error))
         raise DistrepError(f"{without_secrets(url)}: cannot be reached: {cause}") from None
 
 
