@@ -46,7 +46,7 @@ def write_manifest(path, count):
 def metered_run(manifest, folder):
     """The job, with the time of its search passes told apart. Prints JSON."""
     request = make_request(manifest, "latent", {})
-    with closing(ClusterChoice().connect()) as cluster:
+    with closing(ClusterChoice(workers=local_size()).connect()) as cluster:
         # A small run first, so that start-up is in neither size's figures.
         timed(request, request.listing.items[:2000], cluster, local_size(), folder)
         measured, summary = timed(request, request.listing.items, cluster, local_size(), folder)

@@ -25,3 +25,11 @@ def take_rows(flat: np.ndarray, offsets: np.ndarray, rows: np.ndarray) -> np.nda
     starts = offsets[rows[np.r_[0, breaks + 1]]].tolist()
     ends = offsets[rows[np.r_[breaks, -1]] + 1].tolist()
     return np.concatenate([flat[start:end] for start, end in zip(starts, ends, strict=True)])
+
+
+def ranks_within(labels: np.ndarray) -> np.ndarray:
+    """For each entry, how many before it have the same label."""
+    order = np.argsort(labels, kind="stable")
+    ranks = np.empty(len(labels), np.int64)
+    ranks[order] = np.arange(len(labels)) - np.searchsorted(labels[order], labels[order])
+    return ranks

@@ -9,9 +9,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import xxhash
 
-from distrep.jit import inlined, kernel
+from distrep.hashing import row_hashes
 
 
 class Reservoir(NamedTuple):
@@ -25,7 +24,7 @@ class Reservoir(NamedTuple):
     @staticmethod
     def of(descriptors: np.ndarray, size: int, salt: str) -> "Reservoir":
         """Sample from rows. Samples with different salts are independent."""
-        hashes = _hashes(_as_words(descriptors), np.uint64(xxhash.xxh3_64_intdigest(salt.encode())))
+        hashes = row_hashes(descriptors, salt)
         return _smallest(size, hashes, descriptors, np.ones(len(hashes), np.int64))
 
     def merge(self, other: "Reservoir") -> "Reservoir":
@@ -48,36 +47,4 @@ def _smallest(
     rows = rows[np.argsort(hashes[rows])]
     firsts = np.searchsorted(hashes[rows], distinct)
     totals = np.add.reduceat(copies[rows], firsts)
-    return Reservoir(size, distinct, descriptors[rows[firsts]], totals)
-
-
-def _as_words(descriptors: np.ndarray) -> np.ndarray:
-    if descriptors.dtype.kind == "f":
-        descriptors = descriptors + 0  # Minus zero is zero.
-    raw = np.ascontiguousarray(descriptors).view(np.uint8)
-    if spare := -raw.shape[1] % 8:
-        raw = np.pad(raw, ((0, 0), (0, spare)))
-    return raw.view(np.uint64)
-
-
-@kernel
-def _hashes(words: np.ndarray, salt: np.uint64) -> np.ndarray:
-    """Each word is mixed with a key of its own and summed, so that the words go side by side."""
-    keys = np.empty(words.shape[1], np.uint64)
-    for column in range(len(keys)):
-        keys[column] = _mix(salt + np.uint64(column))
-    hashes = np.empty(len(words), np.uint64)
-    for row in range(len(words)):
-        total = salt
-        for column in range(len(keys)):
-            total += _mix(words[row, column] ^ keys[column])
-        hashes[row] = _mix(total)
-    return hashes
-
-
-@inlined
-def _mix(word: np.uint64) -> np.uint64:
-    """SplitMix64's finaliser."""
-    word = (word ^ (word >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    word = (word ^ (word >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return word ^ (word >> np.uint64(31))
+    return Reservoir(size, distinct, descriptors.take(rows[firsts], axis=0), totals)

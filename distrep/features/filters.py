@@ -5,14 +5,8 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
+from distrep.features.gaussian import gaussian_taps
 from distrep.jit import kernel
-
-
-def gaussian_taps(sigma: float) -> np.ndarray:
-    """A Gaussian filter of unit sum, cut off at three standard deviations."""
-    reach = int(3 * sigma + 0.5)
-    taps = np.exp(-0.5 * (np.arange(-reach, reach + 1) / sigma) ** 2)
-    return (taps / taps.sum()).astype(np.float32)
 
 
 def blur(picture: np.ndarray, sigma: float) -> np.ndarray:

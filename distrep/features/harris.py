@@ -16,7 +16,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from distrep.features.filters import blur, gaussian_taps, weighted_sum
+from distrep.features.filters import blur, weighted_sum
+from distrep.features.gaussian import gaussian_taps
 from distrep.features.peaks import local_maxima
 from distrep.features.stream import Points, Stage, VideoDescriptor
 from distrep.jit import kernel

@@ -11,7 +11,7 @@ A descriptor is scaled to unit length, clipped at 0.2, scaled to unit sum and sq
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ import numpy as np
 from distrep import simd
 from distrep.errors import InputError
 from distrep.features.described import Described
+from distrep.features.gaussian import gaussian_taps
 from distrep.features.tags import tagged
 from distrep.jit import inlined, kernel
 
@@ -146,14 +147,6 @@ class _Axis(NamedTuple):
         firsts = corners[:, np.newaxis] + size * np.arange(BINS)
         starts = np.unique(firsts)
         return _Axis(corners + BINS * size / 2, starts, np.searchsorted(starts, firsts))
-
-
-@cache
-def gaussian_taps(sigma: float) -> np.ndarray:
-    """A Gaussian filter of unit sum, cut off at three standard deviations."""
-    reach = int(3 * sigma + 0.5)
-    taps = np.exp(-0.5 * (np.arange(-reach, reach + 1) / sigma) ** 2)
-    return (taps / taps.sum()).astype(np.float32)
 
 
 @kernel

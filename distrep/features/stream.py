@@ -19,6 +19,7 @@ import numpy as np
 
 from distrep.errors import InputError
 from distrep.features.described import Described
+from distrep.hashing import row_hashes
 
 
 class Points(NamedTuple):
@@ -123,7 +124,7 @@ class VideoDescriptor(ABC):
         points = self.in_order(parts)
         if len(points.values) <= self.most:
             return points
-        ranks = -points.strengths if self.strongest else _lots(points.positions)
+        ranks = -points.strengths if self.strongest else row_hashes(points.positions, "lots")
         return points.take(np.sort(ranks.argsort(stable=True)[: self.most]))
 
     def __call__(self, frames: Iterable[np.ndarray]) -> Described:
@@ -144,15 +145,6 @@ class VideoDescriptor(ABC):
     def _require(self, holds: bool, what: str) -> None:
         if not holds:
             raise InputError(f"{type(self).__name__} needs {what}")
-
-
-def _lots(positions: np.ndarray) -> np.ndarray:
-    """A number for each point that looks random, but depends only on where and when it is."""
-    lots = np.zeros(len(positions), np.uint64)
-    for column in positions.view(np.uint32).T:
-        lots = (lots ^ column) * np.uint64(0x9E3779B97F4A7C15)
-        lots ^= lots >> np.uint64(32)
-    return lots
 
 
 class Stream:

@@ -7,8 +7,10 @@ import numpy as np
 import xxhash
 
 from distrep.errors import InputError
+from distrep.hashing import row_hashes
 from distrep.learning.folds import UNDEALT, deal
 from distrep.pipeline.job import Job
+from distrep.ragged import ranks_within
 from distrep.settings import Split
 from distrep.store.store import Arrays
 
@@ -86,11 +88,7 @@ def remembered_sides(job: Job, place: str, deck: Deck, split: Split, seed: int) 
 
 
 def _mixed(words: np.ndarray, seed: int) -> np.ndarray:
-    """SplitMix64's finaliser, salted."""
-    words = words ^ np.uint64(xxhash.xxh3_64_intdigest(str(seed).encode()))
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        words = (words ^ words >> shift) * np.uint64(factor)
-    return words ^ words >> 31
+    return row_hashes(words[:, np.newaxis], str(seed))
 
 
 def _deal_new(deck: Deck, sides: np.ndarray, split: Split, seed: int) -> None:
@@ -132,7 +130,7 @@ def _fill_quotas(
         taken = _units_taken(units, labels, sides, short)
     items = np.flatnonzero(np.isin(units, taken) & (sides == UNDEALT))
     items = items[np.argsort(tickets[items])]
-    sides[items] = np.where(_ranks_within(labels[items]) < short[labels[items]], TRAIN, UNUSED)
+    sides[items] = np.where(ranks_within(labels[items]) < short[labels[items]], TRAIN, UNUSED)
     if not np.isin(sides, (UNDEALT, TEST)).any():
         raise InputError("split.per_class or split.groups is so large that nothing is left to test")
 
@@ -145,7 +143,7 @@ def _groups_taken(
     classes = labels[firsts] * (labels[firsts][group_of] == labels).all()
     short = count - np.bincount(classes, np.isin(numbers, units[sides == TRAIN]))
     free = np.flatnonzero(sides[firsts] == UNDEALT)
-    return numbers[free[_ranks_within(classes[free]) < short[classes[free]]]]
+    return numbers[free[ranks_within(classes[free]) < short[classes[free]]]]
 
 
 def _units_taken(
@@ -154,12 +152,4 @@ def _units_taken(
     """For each class, the first units that hold as many items as it is short of."""
     free = np.flatnonzero(sides == UNDEALT)
     free = free[np.argsort(units[free], kind="stable")]
-    return units[free[_ranks_within(labels[free]) < short[labels[free]]]]
-
-
-def _ranks_within(labels: np.ndarray) -> np.ndarray:
-    """For each entry, how many before it have the same label."""
-    order = np.argsort(labels, kind="stable")
-    ranks = np.empty(len(labels), np.int64)
-    ranks[order] = np.arange(len(labels)) - np.searchsorted(labels[order], labels[order])
-    return ranks
+    return units[free[ranks_within(labels[free]) < short[labels[free]]]]

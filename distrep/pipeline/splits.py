@@ -20,7 +20,7 @@ from distrep.settings import Recipe, Split
 from distrep.sources.items import Item
 from distrep.store.store import shelf
 
-_VERSION = 1
+_VERSION = 2
 
 
 class Trial(NamedTuple):
