@@ -8,11 +8,11 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from common import data_folder
 from PIL import Image
 from sklearn.datasets import load_digits
 
 import distrep
+from benchmarks.common import data_folder
 from distrep.demo import box_of, overlap
 from distrep.sources.items import Region
 

@@ -1,6 +1,6 @@
 """Kill workers and the client at random moments, and count the runs that end in the same model.
 
-    python benchmarks/kills.py --runs 50
+    python -m benchmarks.kills --runs 50
 
 Each run is the default recipe on a small set of pasted digits, with two workers. One worker is
 killed, and so is the client. The same job then resumes, with 0, 1 or 2 workers. Moments are

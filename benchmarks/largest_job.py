@@ -6,7 +6,6 @@ is in its favour. All times are processor time on one thread. docs/video.md has 
 """
 
 import argparse
-import os
 import tempfile
 import time
 from bisect import bisect_left
@@ -20,6 +19,7 @@ from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 import distrep
+from benchmarks.common import data_folder
 from distrep.features.harris import HarrisPoints
 from distrep.sources.source import read_source
 from distrep.sources.video import Video
@@ -143,12 +143,10 @@ def main() -> None:
     parser.add_argument("--clips", type=int, default=CLIPS)
     parser.add_argument("--timed-clips", type=int, default=5, help="how many the peer does")
     arguments = parser.parse_args()
-    data = Path(os.environ.get("DISTREP_DATA", ""))
-    if not (data / "ucf11.csv").exists():
-        print("skipped: DISTREP_DATA must name a folder that holds ucf11.csv")
-        return
     with threadpool_limits(1):
-        compare(written_clips(data, arguments.folder, arguments.clips), arguments.timed_clips)
+        compare(
+            written_clips(data_folder(), arguments.folder, arguments.clips), arguments.timed_clips
+        )
 
 
 if __name__ == "__main__":

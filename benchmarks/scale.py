@@ -1,6 +1,6 @@
 """The default recipe on 100,000 items and 100 million SIFT descriptors, and on a tenth of that.
 
-    python benchmarks/scale.py FOLDER [ITEMS]
+    python -m benchmarks.scale FOLDER [ITEMS]
 
 The items are random regions of Scene-15's pictures. Those of one picture in twenty are tested,
 and all the others train. FOLDER needs about 17 GB.
@@ -13,9 +13,9 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
-from common import data_folder, measure
 from PIL import Image
 
+from benchmarks.common import data_folder, measure
 from distrep.cluster.choice import ClusterChoice
 from distrep.cluster.connect import local_size
 from distrep.pipeline.request import make_request
@@ -58,7 +58,7 @@ def main(folder, largest=100_000):
     Path(folder).mkdir(parents=True, exist_ok=True)
     for count in (int(largest) // 10, int(largest)):
         write_manifest(manifest := Path(folder, f"{count}.csv"), count)
-        process = measure(sys.executable, __file__, "--run", manifest, folder)
+        process = measure(sys.executable, "-m", "benchmarks.scale", "--run", manifest, folder)
         run, shares, summary = process.output.values()
         stages, training = run["stages"], summary["training"]
         each = {name: stages[name]["seconds"] / count for name in ("extract", "encode")}

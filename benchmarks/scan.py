@@ -1,4 +1,4 @@
-"""How well `scan` finds events, what it costs, and whether its memory grows.
+"""How well `scan` finds events, and whether its memory grows.
 
 DISTREP_DATA names a folder that holds weizmann.csv and virat/. docs/video.md has the commands.
 Memory is read from Linux's /proc.
@@ -6,16 +6,9 @@ Memory is read from Linux's /proc.
 
 import argparse
 import csv
-import os
-import re
-import subprocess
-import sys
-import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from fractions import Fraction
-from functools import partial
 from itertools import count, cycle, islice
 from pathlib import Path
 from typing import NamedTuple
@@ -23,15 +16,16 @@ from typing import NamedTuple
 import av
 import cv2
 import numpy as np
-import psutil
 
 import distrep
+from benchmarks.common import data_folder
+from benchmarks.common import distrep as command
+from benchmarks.speed.inputs import virat_clip
 from distrep.predictor import Predictor
 from distrep.sources.items import Item
 from distrep.sources.source import read_source
 from distrep.sources.video import Video
 
-DATA = Path(os.environ.get("DISTREP_DATA", ""))
 RATE, WIDTH, HEIGHT = 25, 1280, 720
 SCALE = 0.7  # Weizmann's actors are about 70 pixels tall.
 
@@ -61,13 +55,9 @@ class Placed(NamedTuple):
     frames: np.ndarray
 
 
-def virat_clip() -> Path:
-    return next((DATA / "virat").glob("*.mp4"))
-
-
 def people(fold: int) -> tuple[list[Item], list[Item]]:
     """The clips of six people to train on, and those of the other three."""
-    items = read_source(DATA / "weizmann.csv", labelled=True).items
+    items = read_source(data_folder() / "weizmann.csv", labelled=True).items
     left_out = sorted({item.group or "" for item in items})[fold::3]
     return [i for i in items if i.group not in left_out], [i for i in items if i.group in left_out]
 
@@ -166,70 +156,30 @@ def looped(folder: Path, minutes: float) -> Path:
     raise AssertionError
 
 
-def measured_scan(folder: Path, video: Path) -> tuple[float, float]:
-    """The processor seconds of the command and its children, and the sum of their peak MB."""
-    command = [
-        "scan",
-        folder / "model.npz",
-        video,
-        "--out",
-        video.with_suffix(".csv"),
-        "--workers",
-        0,
-    ]
-    arguments = [sys.executable, "-m", "distrep", *map(str, command)]
-    process = psutil.Popen(arguments, stderr=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
-    seconds, peaks = {}, {}
-    while process.poll() is None:
-        with suppress(psutil.NoSuchProcess, OSError):
-            for each in [process, *process.children(recursive=True)]:
-                seconds[each.pid] = sum(each.cpu_times()[:2])
-                if peak := re.search(
-                    r"VmHWM:\s*(\d+)", Path(f"/proc/{each.pid}/status").read_text()
-                ):
-                    peaks[each.pid] = 1024 * int(peak[1])
-        time.sleep(0.25)
-    assert process.returncode == 0
-    return sum(seconds.values()), sum(peaks.values()) / 1e6
-
-
-def cost(folder: Path) -> None:
-    video, began = looped(folder, 10), time.process_time()
-    with av.open(str(video)) as container:
-        container.streams.video[0].thread_count = 1
-        converter = av.video.reformatter.VideoReformatter()
-        for frame in container.decode(video=0):
-            converter.reformat(frame, format="gray", threads=1).to_ndarray()
-    decoding, (scanning, _) = time.process_time() - began, measured_scan(folder, video)
-    print(f"decoding {decoding:.1f} s, scan {scanning:.1f} s: {scanning / decoding:.2f}x")
-
-
 def memory(folder: Path, minutes: int) -> None:
+    def peak(video: Path) -> float:
+        out = video.with_suffix(".csv")
+        scan = command("scan", folder / "model.npz", video, "--out", out, "--workers", 0)
+        return (scan.centre + scan.largest) / 1e6
+
     with ThreadPoolExecutor() as threads:
-        videos = looped(folder, 6), looped(folder, minutes)
-        (_, short), (_, long) = threads.map(partial(measured_scan, folder), videos)
+        short, long = threads.map(peak, (looped(folder, 6), looped(folder, minutes)))
     print(f"6 minutes {short:.0f} MB, {minutes} minutes {long:.0f} MB: {long / short - 1:+.1%}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("figure", choices=["accuracy", "cost", "memory"])
+    parser.add_argument("figure", choices=["accuracy", "memory"])
     parser.add_argument("folder", type=Path, help="keeps the videos and the models")
     parser.add_argument("--recipe", default="latent")
     parser.add_argument("--minutes", type=int, default=60, help="of the longer video, for memory")
     arguments = parser.parse_args()
-    if not (DATA / "weizmann.csv").exists():
-        print("skipped: DISTREP_DATA must name a folder that holds weizmann.csv and virat/")
-        return
     arguments.folder.mkdir(parents=True, exist_ok=True)
     if arguments.figure == "accuracy":
         accuracy(arguments.folder, arguments.recipe)
         return
     trained(arguments.folder, 0, arguments.recipe).save(arguments.folder / "model.npz")
-    if arguments.figure == "cost":
-        cost(arguments.folder)
-    else:
-        memory(arguments.folder, arguments.minutes)
+    memory(arguments.folder, arguments.minutes)
 
 
 if __name__ == "__main__":

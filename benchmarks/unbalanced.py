@@ -8,13 +8,13 @@ import csv
 import tempfile
 
 import numpy as np
-from common import data_folder
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score, brier_score_loss, log_loss
 from sklearn.preprocessing import normalize
 
 import distrep
+from benchmarks.common import data_folder
 
 RARE, ODDS = 25, 100
 

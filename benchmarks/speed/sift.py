@@ -1,4 +1,4 @@
-"""Dense SIFT beside VLFeat's flat-window mode and OpenCV, at step 8 and bin size 4, on one thread.
+"""Dense SIFT beside VLFeat's flat-window mode and OpenCV, at step 8 and bin size 4.
 
 VLFeat comes from the system (Debian: libvlfeat-dev), and is left out if it is absent.
 """
@@ -9,8 +9,9 @@ from functools import partial
 
 import cv2
 import numpy as np
-from common import cpu_seconds, grey_pictures
 
+from benchmarks.common import Row, raced, skipped
+from benchmarks.speed.inputs import frames_of, kth_clips, virat_clip
 from distrep import DenseSift
 
 STEP, BIN = 8, 4
@@ -52,22 +53,14 @@ def each(describe, pictures):
         describe(picture)
 
 
-def main():
-    peers = {"OpenCV": opencv()} | ({"VLFeat": vlfeat()} if ctypes.util.find_library("vl") else {})
-    large = grey_pictures("graz02", 12)[0]
-    inputs = {
-        "Scene-15, about 260 x 250": grey_pictures("scene15", 60)[0],
-        "Graz-02, 640 x 480": large,
-        "Graz-02 tiled, 2560 x 1920": [np.tile(large[0], (4, 4))],
-    }
-    for name, pictures in inputs.items():
-        ours = cpu_seconds(partial(each, DenseSift(step=STEP, bin_sizes=(BIN,)), pictures))[0]
-        ratios = (
-            f"{cpu_seconds(partial(each, describe, pictures))[0] / ours:.1f}x {peer}"
-            for peer, describe in peers.items()
-        )
-        print(f"dense SIFT, {name}: {1e3 * ours / len(pictures):.2f} ms,", ", ".join(ratios))
-
-
-if __name__ == "__main__":
-    main()
+def rows(_):
+    peers = {"OpenCV": opencv()}
+    if ctypes.util.find_library("vl"):
+        peers["VLFeat"] = vlfeat()
+    else:
+        skipped("VLFeat is not installed")
+    for pictures in (frames_of(kth_clips()[0], 100), frames_of(virat_clip(), 5)):
+        ours = partial(each, DenseSift(step=STEP, bin_sizes=(BIN,)), pictures)
+        theirs = {name: partial(each, describe, pictures) for name, describe in peers.items()}
+        height, width = pictures[0].shape
+        yield Row("`DenseSift`", f"{len(pictures)} of {width} x {height}", *raced(ours, theirs))

@@ -1,0 +1,90 @@
+"""The structural solver beside dlib's, to the same gap, with 36 windows.
+
+Both get the convex problem with all crops as rivals. dlib's oracle is distrep's own search, and
+only its time outside that oracle is counted.
+"""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from benchmarks.common import Row, cpu_seconds, skipped
+from benchmarks.speed.inputs import described
+from benchmarks.speed.solver import GAP, C
+from distrep import AnchorEncoder
+from distrep.encoding.codes import Codes
+from distrep.learning.lanes import LaneWeights
+from distrep.learning.search import Searcher
+from distrep.learning.solver import Examples, Solver
+from distrep.learning.windows import WindowSpace
+from distrep.settings import Train
+
+try:
+    import dlib
+except ImportError:
+    dlib = None
+
+SPACE = WindowSpace(grid=(4, 4), kind="crop", levels=0)
+
+
+def solve(codes, labels):
+    """Every item's window stays the whole, so that the problem is convex."""
+    solver = Solver(Examples.in_memory(Searcher(codes, SPACE), labels), SPACE, Train(), seed=0)
+    state = replace(solver.cold_start(), stage=len(SPACE.tables.stage_ends) - 1)
+    while not state.done:
+        state = solver.round(state, np.full(len(labels), C), GAP)
+    return state.history[-1].primal
+
+
+class DlibProblem:
+    """dlib calls back for one item at a time, with sparse feature vectors and dense weights."""
+
+    def __init__(self, codes, labels, epsilon):
+        items = np.arange(len(labels))[:, np.newaxis]
+        self.searchers = [Searcher(codes.take(item, SPACE.cells), SPACE) for item in items]
+        self.labels, self.regions = labels, SPACE.tables.regions.astype(int)
+        self.shape = labels.max() + 1, 1, codes.dimensions
+        self.num_samples, self.num_dimensions = len(labels), int(np.prod(self.shape))
+        self.C, self.epsilon, self.oracle_seconds = C * len(labels), epsilon, 0
+
+    def get_truth_joint_feature_vector(self, item):
+        return self.timed(self.features, item, self.labels[item], 0)
+
+    def separation_oracle(self, item, weights):
+        return self.timed(self.most_violated, item, weights)
+
+    def timed(self, method, *arguments):
+        seconds, result = cpu_seconds(partial(method, *arguments))
+        self.oracle_seconds += seconds
+        return result
+
+    def most_violated(self, item, weights):
+        if item == 0:
+            self.weights = LaneWeights.of(np.float32(list(weights)).reshape(self.shape))
+        own, whole = self.labels[[item]], np.zeros(1)
+        found = self.searchers[item].loss_augmented(self.weights, len(self.regions), own, whole)
+        label, window = found.classes[0, 0], found.windows[0, 0]
+        return float(label != own[0]), self.features(item, label, window)
+
+    def features(self, item, label, window):
+        sums, scales = self.searchers[item].box_rows(np.array([0]), self.regions[window])
+        columns = label * self.shape[2] + sums.anchors.astype(int)
+        pairs = map(dlib.pair, columns.tolist(), (sums.values[:, 0] * scales).tolist())
+        return dlib.sparse_vector(pairs)
+
+
+def rows(setting):
+    if not dlib:
+        skipped("dlib is not installed")
+        return
+    for size, step in (("small", 3), ("large", 7)):
+        items, labels = (each[::step] for each in described(setting.folder, size))
+        matrix = AnchorEncoder(n_anchors=1024, grid=4).fit_transform(items)
+        ours = partial(solve, Codes.from_scipy(matrix, SPACE.cells), labels)
+        seconds, objective = min(cpu_seconds(ours) for _ in range(3))
+        # dlib stops when its gap in the mean risk is below epsilon.
+        problem = DlibProblem(*ours.args, GAP * objective / C / len(labels))
+        theirs = cpu_seconds(partial(dlib.solve_structural_svm_problem, problem))[0]
+        others = {"dlib": theirs - problem.oracle_seconds}
+        yield Row("structural solver", f"{len(labels)} pictures", seconds, others)
