@@ -1,6 +1,6 @@
 """Rows of unequal length, kept as flat arrays and the offsets at which each row starts."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -33,3 +33,13 @@ def ranks_within(labels: np.ndarray) -> np.ndarray:
     ranks = np.empty(len(labels), np.int64)
     ranks[order] = np.arange(len(labels)) - np.searchsorted(labels[order], labels[order])
     return ranks
+
+
+def runs(sizes: Sequence[float], most: int, most_size: float) -> Iterator[slice]:
+    """Cut a list into runs that end at `most` members, or once their sizes reach `most_size`."""
+    start, total = 0, 0.0
+    for end, size in enumerate(sizes, 1):
+        total += size
+        if end - start == most or total >= most_size or end == len(sizes):
+            yield slice(start, end)
+            start, total = end, 0

@@ -110,6 +110,13 @@ def with_places(values: np.ndarray, places: np.ndarray, settings: Encode) -> np.
     return np.hstack([values, (255 * places[:, :2].clip(0, 1)).astype(values.dtype)])
 
 
+def anchor_count(settings: Anchors, codebook: np.ndarray | None, descriptors: int) -> int:
+    """How many anchors are wanted, for so many training descriptors."""
+    if codebook is not None:
+        return len(codebook)
+    return max(round(settings.fraction * descriptors), 1) if settings.fraction else settings.count
+
+
 def survey_size(count: int, anchors: Anchors, settings: Encode) -> int:
     """How many training descriptors `fit_encoder` needs, beside `count` anchors."""
     if anchors.kind == "kmeans" or settings.pooling == "residuals":

@@ -19,7 +19,14 @@ from threadpoolctl import ThreadpoolController
 from distrep.anchors.checks import checked_vectors
 from distrep.anchors.reservoir import Reservoir
 from distrep.encoding.codes import Codes
-from distrep.encoding.encoder import Encoder, fit_encoder, grid_for, survey_size, with_places
+from distrep.encoding.encoder import (
+    Encoder,
+    anchor_count,
+    fit_encoder,
+    grid_for,
+    survey_size,
+    with_places,
+)
 from distrep.errors import InputError
 from distrep.estimators.grid_codes import GridCodes
 from distrep.estimators.items import descriptions, is_table
@@ -169,9 +176,7 @@ class AnchorEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         unset = {} if own is None else {"anchors": None}
         recipe = recipe_of(self, "latent", _KEYS, layout.axes, **unset)
 
-        count = recipe.anchors.count if own is None else len(own)
-        if recipe.anchors.fraction and own is None:
-            count = max(round(recipe.anchors.fraction * sum(counts)), 1)
+        count = anchor_count(recipe.anchors, own, sum(counts))
         surveyed = survey_size(count, recipe.anchors, recipe.encode)
         rows = (
             with_places(each.values.astype(dtype, copy=False), each.places, recipe.encode)

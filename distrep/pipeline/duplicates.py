@@ -9,7 +9,7 @@ such as streets seen end on, or a backdrop: their other neighbours are nearly as
 import numpy as np
 
 from distrep.anchors.index import AnchorIndex
-from distrep.pipeline.extract import Extraction, Part
+from distrep.pipeline.extraction import Extraction, Part
 from distrep.pipeline.job import Job
 from distrep.store.store import Arrays, Store, shelf
 

@@ -9,7 +9,7 @@ import numpy as np
 from distrep.encoding.codes import Codes
 from distrep.encoding.encoder import grid_for
 from distrep.pipeline.describe.describer import Describer
-from distrep.pipeline.extract import Extraction, Part, descriptions
+from distrep.pipeline.extraction import Extraction, Part, descriptions
 from distrep.pipeline.job import Job
 from distrep.pipeline.sample import load_encoder
 from distrep.settings import Encode

@@ -4,13 +4,14 @@ An item's key is the digest of its file, followed by that of its span and region
 Digests are remembered beside each file's size and time of change, which only spares a rehash.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import xxhash
 
-from distrep.errors import UnreadableError
+from distrep.errors import DistrepError, UnreadableError
 from distrep.pipeline.job import Job
+from distrep.ragged import runs
 from distrep.sources.files import file_digest, file_stamp, is_url
 from distrep.sources.items import Item
 from distrep.store.digests import fingerprint
@@ -62,14 +63,15 @@ def identify(job: Job, items: Sequence[Item]) -> list[Identified | UnreadableErr
         return [_identified(item, digests[item.url], stamps[item.url]) for item in items]
 
 
-def runs(sizes: Sequence[float], most: int, most_size: float) -> Iterator[slice]:
-    """Cut a list into runs that end at `most` members, or once their sizes reach `most_size`."""
-    start, total = 0, 0.0
-    for end, size in enumerate(sizes, 1):
-        total += size
-        if end - start == most or total >= most_size or end == len(sizes):
-            yield slice(start, end)
-            start, total = end, 0
+def refuse_changed(chunk: list[Identified]) -> None:
+    """A result is stored under the digest that its file had before it was read."""
+    for each in {each.item.url: each for each in chunk}.values():
+        try:
+            cause = None if file_stamp(each.item.url) == each.stamp else "it changed"
+        except UnreadableError as error:
+            cause = str(error)
+        if cause:
+            raise DistrepError(f"{each.item.path}: {cause} during the job: run it again")
 
 
 def _identified(

@@ -1,6 +1,5 @@
 """The files that a run leaves at the top of its store, and the tables behind its report."""
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,12 +9,10 @@ import numpy as np
 from distrep.pipeline.encode import Encoding
 from distrep.pipeline.evaluate import Tested
 from distrep.pipeline.job import Job
-from distrep.pipeline.predictions import Prediction, csv_bytes, predictions_csv
-from distrep.pipeline.records import PREDICTIONS, PROBLEMS, Problem, Record, Summary
+from distrep.pipeline.predictions import Prediction, predictions_csv
+from distrep.pipeline.records import PREDICTIONS, Record, Summary
 from distrep.sources.files import without_secrets
 from distrep.store.store import Arrays, Commit, Store, shelf
-
-_PROBLEMS_IN_SUMMARY = 50
 
 
 class Entry(msgspec.Struct, array_like=True):
@@ -31,18 +28,6 @@ class Entry(msgspec.Struct, array_like=True):
     extent: list[float] = []
     extracted: tuple[str, int] | None = None
     encoded: tuple[str, int] | None = None
-
-
-def note_problems(job: Job, summary: Summary, problems: Sequence[Problem]) -> None:
-    counts: Counter[str] = Counter()
-    summary.problems = []
-    for problem in problems:
-        counts[problem.kind] += 1
-        if counts[problem.kind] <= _PROBLEMS_IN_SUMMARY:
-            summary.problems.append(problem)
-    summary.problem_counts = dict(counts)
-    rows = map(msgspec.structs.astuple, problems)
-    job.store.put(PROBLEMS, csv_bytes(Problem.__struct_fields__, rows))
 
 
 def save_run(

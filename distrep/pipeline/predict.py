@@ -1,16 +1,14 @@
 """Applying a model to new items. Descriptors and codes are not kept, only the verdicts."""
 
 from collections.abc import Sequence
-from itertools import groupby
 
 import msgspec
 
 from distrep.cluster.base import Cluster
 from distrep.errors import UnreadableError
+from distrep.pipeline.chunks import identified_chunks, task_chunks
 from distrep.pipeline.describe.describer import Describer
-from distrep.pipeline.describe.stretches import decoded_with
-from distrep.pipeline.extract import refuse_changed, task_chunks
-from distrep.pipeline.identify import Identified, identify
+from distrep.pipeline.identify import Identified, identify, refuse_changed
 from distrep.pipeline.job import Job, Progress
 from distrep.pipeline.model import Model
 from distrep.pipeline.predictions import Verdict
@@ -19,20 +17,13 @@ from distrep.store.digests import fingerprint
 from distrep.store.store import shelf
 
 _VERSION = 1
-_ITEMS_PER_TASK = 64
-_FEWEST_TASKS = 16
+_USUAL_BYTES = 2**19  # of a file that has not been looked at
 
 
 def predict_items(
     items: Sequence[Item], model: Model, describer: Describer, cluster: Cluster, progress: Progress
 ) -> list[Verdict]:
-    order = sorted(range(len(items)), key=lambda n: (items[n].url, items[n].start or 0))
-    size = min(-(-len(items) // _FEWEST_TASKS), _ITEMS_PER_TASK)
-    chunks: list[list[int]] = [[]]
-    for _, together in groupby(order, lambda n: decoded_with(items[n], items[n].url)):
-        if len(chunks[-1]) >= size:
-            chunks.append([])
-        chunks[-1] += together
+    chunks = task_chunks(items, [item.url for item in items], [_USUAL_BYTES] * len(items))
     parts = [[items[number] for number in chunk] for chunk in chunks]
     verdicts: dict[int, Verdict] = {}
     progress.start("predict", len(items), "items")
@@ -55,7 +46,7 @@ def predict_resumably(
             known |= msgspec.convert(commit.facts["verdicts"], dict[str, Verdict])
             tally.partitions_reused += 1
         todo = {e.key: e for e in identified if isinstance(e, Identified) and e.key not in known}
-        chunks = task_chunks(list(todo.values()))
+        chunks = identified_chunks(list(todo.values()))
         for _, found in job.map(
             _checked_verdicts, chunks, list(map(len, chunks)), model, describer
         ):

@@ -18,7 +18,7 @@ import numpy as np
 
 from distrep.errors import InputError
 from distrep.settings import Recipe, Section
-from distrep.sources.files import Kind, is_url
+from distrep.sources.files import Kind, is_url, without_secrets
 
 _FOLDER = Path(__file__).parents[1] / "recipes"
 BUILT_IN = sorted(path.stem for path in _FOLDER.glob("*.toml"))
@@ -100,6 +100,13 @@ def flattened(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str,
             yield from flattened(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}", value
+
+
+def shown(settings: Any) -> Any:
+    """A recipe as nested dictionaries, fit to be stored: a URL in it may have a password."""
+    if isinstance(settings, Section):
+        return {key: shown(value) for key, value in msgspec.structs.asdict(settings).items()}
+    return without_secrets(settings) if isinstance(settings, str) else settings
 
 
 def _layers(name: str, kind: Kind, users: tuple[Path, ...]) -> list[Layer]:

@@ -13,6 +13,7 @@ from distrep.errors import InputError
 from distrep.learning.intersection import refuse_too_many
 from distrep.learning.windows import WindowSpace
 from distrep.pipeline.describe.describer import READS, Describer
+from distrep.pipeline.describe.description import Layout
 from distrep.pipeline.recipes import load_recipe
 from distrep.pipeline.sample import read_codebook
 from distrep.pipeline.splits import check_split, most_training_items
@@ -41,6 +42,9 @@ class Request:
             raise InputError(f"until must be one of {', '.join(STAGES)}, not {self.until!r}")
         if self.update and (self.recipe.split.folds or self.recipe.split.repeats > 1):
             raise InputError("--update keeps one set of anchors, so it needs a single split")
+
+    def recipe_for(self, layout: Layout | None) -> Recipe:
+        return self.timed_recipe if layout and layout.axes == 3 else self.recipe
 
     def reaches(self, stage: str) -> bool:
         return STAGES.index(stage) <= STAGES.index(self.until)

@@ -8,10 +8,10 @@ import msgspec
 import numpy as np
 
 from distrep.anchors.reservoir import Reservoir
-from distrep.encoding.encoder import Encoder, fit_encoder, survey_size, with_places
+from distrep.encoding.encoder import Encoder, anchor_count, fit_encoder, survey_size, with_places
 from distrep.errors import InputError, UnreadableError
 from distrep.pipeline.describe.describer import Describer
-from distrep.pipeline.extract import Extraction, Part, descriptions
+from distrep.pipeline.extraction import Extraction, Part, descriptions
 from distrep.pipeline.job import Job
 from distrep.settings import Anchors, Encode, Recipe
 from distrep.sources.descriptors import read_descriptors
@@ -56,9 +56,7 @@ def sample(
     codebook, keys = read_codebook(recipe.anchors), extraction.keys[train].tolist()
 
     def compute() -> tuple[Arrays, dict]:
-        count = recipe.anchors.count if codebook is None else len(codebook)
-        if recipe.anchors.fraction and codebook is None:
-            count = max(round(recipe.anchors.fraction * extraction.counts[train].sum()), 1)
+        count = anchor_count(recipe.anchors, codebook, int(extraction.counts[train].sum()))
         sizes = {int(s): -(-count // len(np.unique(strata))) for s in np.unique(strata)}
         sizes[_SURVEY] = survey_size(count, recipe.anchors, recipe.encode)
         reservoirs = _fill(job, extraction, train, strata, sizes, recipe)

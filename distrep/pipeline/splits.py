@@ -13,7 +13,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from distrep.errors import InputError
-from distrep.pipeline.extract import Extraction
+from distrep.pipeline.extraction import Extraction
 from distrep.pipeline.job import Job
 from distrep.pipeline.sides import TEST, TRAIN, Deck, hashes, remembered_sides, share_to_test
 from distrep.settings import Recipe, Split

@@ -10,9 +10,11 @@ from making_scenes import SETTINGS, Act, write_clips, write_scene, write_virat_e
 import distrep
 from distrep.cluster.choice import ClusterChoice, OnDemand
 from distrep.features.flow import FlowHistograms
+from distrep.pipeline.chunks import identified_chunks
 from distrep.pipeline.describe.clips import plan_passes
 from distrep.pipeline.describe.describer import Describer
-from distrep.pipeline.extract import descriptions, extract, task_chunks
+from distrep.pipeline.extract import extract
+from distrep.pipeline.extraction import descriptions
 from distrep.pipeline.identify import Identified
 from distrep.pipeline.job import Job
 from distrep.settings import Features, Source
@@ -125,7 +127,9 @@ def test_a_long_item_is_the_same_however_it_is_divided(long_scene, client, tmp_p
 
 def test_rows_in_one_minute_of_a_file_share_one_pass():
     rows = [item("/a.mp4", start=n / 2, end=n / 2 + 3) for n in range(240)]
-    chunks = task_chunks([Identified(row, "0" * 32 + str(n), "9") for n, row in enumerate(rows)])
+    chunks = identified_chunks(
+        [Identified(row, "0" * 32 + str(n), "9") for n, row in enumerate(rows)]
+    )
     info = VideoInfo(3600, 1280, 720, 25, 0)
     passes = [plan_passes([each.item for each in chunk], [info] * len(chunk)) for chunk in chunks]
     assert [[len(each.pieces) for each in some] for some in passes] == [[120], [120]]

@@ -21,8 +21,7 @@ from distrep.events.matching import Occurrence
 from distrep.events.sightings import Sighting, is_event, merged
 from distrep.pipeline.describe.clips import probed
 from distrep.pipeline.describe.stretches import STRETCH, allowance
-from distrep.pipeline.extract import refuse_changed
-from distrep.pipeline.identify import Identified, identify
+from distrep.pipeline.identify import Identified, identify, refuse_changed
 from distrep.pipeline.job import Job, Progress
 from distrep.pipeline.model import Model
 from distrep.pipeline.records import Tally

@@ -8,8 +8,8 @@ from scipy import sparse
 from distrep.learning.intersection import intersection_gram, pyramid_histograms
 from distrep.learning.windows import WindowSpace
 from distrep.pipeline.encode import CodedPart, Encoding
-from distrep.pipeline.identify import runs
 from distrep.pipeline.job import Job
+from distrep.ragged import runs
 from distrep.store.store import shelf
 
 _VERSION = 1

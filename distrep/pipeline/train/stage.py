@@ -1,6 +1,5 @@
 """The train stage: from the training items' codes to a committed model."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import msgspec
@@ -21,31 +20,13 @@ from distrep.pipeline.model import Card, Judge, is_part_of_model, model_digest
 from distrep.pipeline.train.habits import learn_habits
 from distrep.pipeline.train.kernel import gram_matrix, histograms
 from distrep.pipeline.train.linear import StoredCheckpoints, latent_learner
+from distrep.pipeline.training_set import TrainingSet
 from distrep.settings import Recipe
 from distrep.store.store import Arrays, Commit, shelf
 
 _VERSION = 2
 
 Fitted = tuple[Arrays, Selection, dict[str, Any]]
-
-
-@dataclass(frozen=True)
-class TrainingSet:
-    """Items that have descriptors, in the order of their keys.
-
-    Attributes
-    ----------
-    labels : indices into `classes`
-    units : items with one number are held out together
-    background : the class that needs no evidence, if the source has it
-    """
-
-    items: np.ndarray
-    keys: list[str]
-    labels: np.ndarray
-    classes: list[str]
-    units: np.ndarray
-    background: str | None
 
 
 def train(
@@ -94,7 +75,9 @@ def train(
         }
 
     with job.stage("train"):
-        return job.once(place, compute)
+        model = job.once(place, compute)
+        StoredCheckpoints(job, place).discard()
+        return model
 
 
 def _with_habits(
