@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from distrep.cluster.base import Cluster, Held
 from distrep.cluster.cluster_file import Kubernetes, Slurm, read_cluster_file
-from distrep.cluster.in_process import InProcess
+from distrep.cluster.in_process import InProcess, cores
 from distrep.errors import InputError
 
 if TYPE_CHECKING:
@@ -60,12 +60,10 @@ class ClusterChoice:
 
     def connect(self, urls: Sequence[str] = (), store: "Store | None" = None) -> Cluster:
         """Workers that may be elsewhere must show that they reach the files and the store."""
-        from dask.system import CPU_COUNT
-
         if self.workers == 0:
             return InProcess()
-        if not self.given and len(urls) * (CPU_COUNT - 1) <= _SUITS_THREADS:
-            return InProcess(CPU_COUNT)
+        if not self.given and len(urls) * (cores() - 1) <= _SUITS_THREADS:
+            return InProcess(cores())
         if self.is_local:
             return self.on_dask()
         from distrep.cluster.preflight import Checked, Needs, check_workers

@@ -6,12 +6,20 @@ from functools import partial
 from typing import Any, TypeVar
 
 from distrep.cluster.base import HELD_SHARE, RETRIES, Held, Streamed
+from distrep.cluster.isolation import dismiss_idle
 from distrep.cluster.threads import one_blas_thread
 from distrep.errors import DistrepError
 
 R = TypeVar("R")
 
 _ALWAYS_HELD_BYTES = 2**28
+
+
+def cores() -> int:
+    """Those that this process may use."""
+    from dask.system import CPU_COUNT
+
+    return CPU_COUNT
 
 
 class InProcess:
@@ -43,6 +51,7 @@ class InProcess:
     def close(self) -> None:
         if self._pool:
             self._pool.shutdown(wait=False, cancel_futures=True)
+            dismiss_idle(but=1)
 
 
 class _HeldHere(Held):

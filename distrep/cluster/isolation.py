@@ -4,6 +4,7 @@ Dask's workers may not use `multiprocessing`, so the child is a plain subprocess
 pickled calls on its pipes. It is kept for the next call, and ends when its parent does.
 """
 
+import atexit
 import faulthandler
 import os
 import pickle
@@ -45,6 +46,14 @@ def isolated_each(
         except UnreadableError as error:
             outcomes = isolated_each(read, some, timeout) if len(some) > 1 else [error]
         yield from outcomes
+
+
+@atexit.register
+def dismiss_idle(but: int = 0) -> None:
+    """End the children that have no call to answer."""
+    with suppress(queue.Empty):
+        while _idle.qsize() > but:
+            _end(_idle.get_nowait())
 
 
 def _read_each(read: Callable[[T], R], files: Sequence[T]) -> list[R | UnreadableError]:

@@ -34,6 +34,14 @@ class BorrowedRows:
     def sums(self) -> Codes:
         return Codes(offsets_of(self._lengths), self._anchors, self._values, self._anchor_count)
 
+    @property
+    def nbytes(self) -> int:
+        return self._entry_bytes * int(self._lengths.sum())
+
+    @property
+    def _entry_bytes(self) -> int:
+        return self._anchors.itemsize + self._values.itemsize * self._values.shape[1]
+
     def keys(self, items: np.ndarray, boxes: np.ndarray) -> np.ndarray:
         """`boxes` is (items, regions), and so are the keys."""
         return items[:, np.newaxis].astype(np.int64) * self._box_count + boxes
@@ -50,8 +58,7 @@ class BorrowedRows:
         missing = keys[~np.isin(keys, self._keys, assume_unique=True)]
         if len(missing):
             self._append(missing, *self._fetch(*np.divmod(missing, self._box_count)))
-        entry_bytes = self._anchors.itemsize + self._values.itemsize * self._values.shape[1]
-        return entry_bytes * int(self._lengths[self.find(keys)[0]].sum())
+        return self._entry_bytes * int(self._lengths[self.find(keys)[0]].sum())
 
     def find(self, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The row of `sums` for each key, and its normalising factor."""

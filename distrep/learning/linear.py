@@ -53,9 +53,6 @@ class LinearClassifier:
     def lane_weights(self) -> LaneWeights:
         return LaneWeights.of(self.weights)
 
-    def to_arrays(self) -> dict[str, np.ndarray]:
-        return {"weights": self.weights}
-
     def decide(self, codes: Codes) -> Decisions:
         searcher = Searcher(codes, self.space)
         scores, windows = searcher.best_windows(self.lane_weights)

@@ -132,6 +132,8 @@ class Groups:
         for done, number in enumerate(random.permutation(len(batches)), 1):
             used += self._rows.borrow(keys[number]) + overhead * len(batches[number])
             members.append(number)
+            if self._rows.nbytes > self._group_bytes:  # The last round's rows no longer all fit.
+                self._rows.keep_only(np.concatenate([keys[member] for member in members]))
             if used > self._group_bytes or done == len(batches):
                 some = np.concatenate([batches[member] for member in sorted(members)])
                 yield Group(some, _truths_of(some, truths), self._rows, self._tables)

@@ -88,9 +88,11 @@ def estimate(request: Request, store: str, choice: ClusterChoice) -> Estimate:
         if linear
         else 2 * 8 * trained**2
     )
+    # They are held in several layouts, and are on their way to the workers.
+    weights = round(run.stored["train"] * _more_classes(items, run)) if linear else 0
     memory = {
-        "centre": round(idle + solver + _CENTRE_BYTES_PER_ITEM * len(items)),
-        "worker": idle + _TASK_BYTES,
+        "centre": round(idle + solver + 4 * weights + _CENTRE_BYTES_PER_ITEM * len(items)),
+        "worker": idle + _TASK_BYTES + 2 * weights,
         "codes": codes,
     }
     free = _free(store)
@@ -131,8 +133,7 @@ def _growth(request: Request, run: Measurement) -> dict[str, float]:
     items, split, trials = request.listing.items, request.recipe.split, _trials(request)
     trained = most_training_items(items, split)
     tested = len(items) if split.folds else (len(items) - trained) * trials
-    classes = len({item.label for item in items})
-    more_classes = classes / min(classes, max(run.items, _ITEMS) // TEST_EVERY)
+    more_classes = _more_classes(items, run)
     power = 1 if request.recipe.train.classifier == "linear" else 2
     return {
         "extract": len(items) / run.items,
@@ -141,6 +142,11 @@ def _growth(request: Request, run: Measurement) -> dict[str, float]:
         "train": trials * more_classes * (trained / run.trained) ** power,
         "predict": more_classes * tested / max(run.items - run.trained, 1),
     }
+
+
+def _more_classes(items: list[Item], run: Measurement) -> float:
+    classes = len({item.label for item in items})
+    return classes / min(classes, max(run.items, _ITEMS) // TEST_EVERY)
 
 
 def _trials(request: Request) -> int:

@@ -83,6 +83,24 @@ def test_floats_match_the_formula_at_any_offset_and_scale(problem, offset, scale
     assert_exact((anchors + offset) * scale, (queries + offset) * scale, k)
 
 
+@pytest.mark.parametrize("k", [1, 12])
+@pytest.mark.parametrize("width", [2, 24, 300])
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda rng, shape: rng.normal(size=shape),
+        lambda rng, shape: rng.standard_cauchy(shape),
+        lambda rng, shape: rng.normal(size=shape) * np.geomspace(1, 1e4, shape[1]),
+        lambda rng, shape: rng.normal(size=shape) / 50 + rng.integers(9, size=(shape[0], 1)),
+    ],
+    ids=["normal", "heavy tails", "unequal scales", "clusters near the grid's step"],
+)
+def test_rounding_to_bytes_loses_no_neighbour(draw, width, k):
+    # Sums of these are exact in float64, whatever their order.
+    points = (draw(np.random.default_rng(0), (6040, width)).clip(-3e3, 3e3) * 512).round() / 512
+    assert_exact(points[40:], points[:40], k)
+
+
 def test_floats_resolve_tight_clusters_far_apart():
     rng = np.random.default_rng(0)
     points = rng.normal(size=(600, 20)) * 1e-3 + rng.choice([-1e6, 1e6], (600, 1))

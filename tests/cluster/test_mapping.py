@@ -1,8 +1,9 @@
 import logging
+import os
 import threading
 import time
 from collections import Counter
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import numpy as np  # noqa: F401  It loads a BLAS.
 import psutil
@@ -11,7 +12,8 @@ from distributed import get_worker
 from making_clusters import threads
 from threadpoolctl import threadpool_info
 
-from distrep.cluster.in_process import InProcess
+from distrep.cluster.choice import ClusterChoice
+from distrep.cluster.in_process import InProcess, cores
 from distrep.cluster.on_dask import OnDask
 from distrep.errors import DistrepError, InputError
 
@@ -31,13 +33,22 @@ def counted(folder):
     return load, lambda: {len(file.read_text()) for file in folder.iterdir()}
 
 
-@pytest.mark.parametrize("count", [0, 2, 30])
-def test_every_part_is_mapped_once(client, count):
-    found = on(client).map(lambda part, a, b: part * a + b[0], range(count), 10, [1])
+@pytest.fixture(params=["here", "threads", "workers"])
+def cluster(request):
+    if request.param == "workers":
+        yield on(request.getfixturevalue("client"))
+    else:
+        with closing(InProcess(3 if request.param == "threads" else 1)) as here:
+            yield here
+
+
+@pytest.mark.parametrize("count", [0, 2, 300])
+def test_every_part_is_mapped_once(cluster, count):
+    found = cluster.map(lambda part, a, b: part * a + b[0], range(count), 10, [1])
     assert sorted(found) == [(n, 10 * n + 1) for n in range(count)]
 
 
-def test_only_errors_that_may_pass_are_tried_again(client, tmp_path):
+def test_only_errors_that_may_pass_are_tried_again(cluster, tmp_path):
     load, loads = counted(tmp_path)
 
     def fail(part, error):
@@ -46,21 +57,67 @@ def test_only_errors_that_may_pass_are_tried_again(client, tmp_path):
 
     for error, total in [(InputError("wrong"), 1), (OSError("passing"), 5)]:
         with pytest.raises(type(error), match=str(error)):
-            list(on(client).map(fail, [0], error))
+            list(cluster.map(fail, [0], error))
         assert loads() == {total}
 
 
 @pytest.mark.parametrize(("size", "times"), [(1, 1), (2**50, 3)], ids=["held", "streamed"])
-@pytest.mark.parametrize("where", ["here", "workers"])
-def test_parts_that_do_not_fit_in_memory_are_loaded_for_each_pass(
-    client, tmp_path, where, size, times
-):
+def test_parts_that_do_not_fit_in_memory_are_loaded_for_each_pass(cluster, tmp_path, size, times):
     load, loads = counted(tmp_path)
-    held = (InProcess() if where == "here" else on(client)).hold(load, range(5), [size] * 5)
+    held = cluster.hold(load, range(5), [size] * 5)
     for step in range(3):
         found = held.map(lambda *terms: sum(terms), dict.fromkeys(range(5), 10), step)
         assert found == {n: n + 10 + step for n in range(5)}
     assert loads() == {times}
+
+
+def test_threads_work_side_by_side_and_drop_what_is_left_after_an_error():
+    both, begun, released = threading.Barrier(2, timeout=60), [], threading.Event()
+
+    def task(part):
+        begun.append(part)
+        if part < 2:
+            both.wait()
+        if part == 0:
+            raise InputError("wrong")
+        released.wait(60)
+
+    with closing(InProcess(2)) as here:
+        with pytest.raises(InputError, match="wrong"):
+            list(here.map(task, range(50)))
+        released.set()
+        assert dict(here.map(abs, [-1, -2])) == {0: 1, 1: 2}
+    assert set(begun) <= {0, 1, 2}
+
+
+def test_steps_are_taken_one_ahead_and_no_more(cluster):
+    held, taken = cluster.hold(int, range(4), [1] * 4), [threading.Event() for _ in range(6)]
+
+    def steps():
+        for number in range(4):
+            taken[number].set()
+            yield held.map(max, {number: 0}, 0)
+        taken[4].set()
+        raise InputError("wrong")
+
+    ahead = held.ahead(steps())
+    for number in range(4):
+        assert next(ahead) == {number: number}
+        assert taken[number + 1].wait(60)
+        assert not taken[number + 2].is_set()
+    with pytest.raises(InputError, match="wrong"):
+        next(ahead)
+
+
+@pytest.mark.skipif(cores() < 2, reason="one core always gets one thread")
+def test_only_a_small_job_with_no_cluster_named_gets_threads():
+    def runs_here(choice, items):
+        with closing(choice.connect(["a.jpg"] * items)) as connected:
+            return dict(connected.map(lambda _: os.getpid(), [0]))[0] == os.getpid()
+
+    assert runs_here(ClusterChoice(), 5000 // (cores() - 1))
+    assert not runs_here(ClusterChoice(), 5001)
+    assert not runs_here(ClusterChoice(workers=1), 1)
 
 
 def test_a_late_worker_gets_its_share():
@@ -98,7 +155,7 @@ def test_blas_has_one_thread_in_a_task_and_its_own_number_afterwards():
 
     with threads() as client:
         before = blas_threads()
-        for cluster in (InProcess(), on(client)):
+        for cluster in (InProcess(), InProcess(2), on(client)):
             assert [found for _, found in cluster.map(blas_threads, range(9))] == [{1}] * 9
             assert cluster.hold(int, [0], [1]).map(blas_threads, {0: 0}, 0) == {0: {1}}
         assert blas_threads() == before

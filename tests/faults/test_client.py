@@ -50,7 +50,10 @@ run("{small.manifest}", "{tmp_path}", progress=moment)
     ],
     ids=["Ctrl-C", "SIGTERM", "SIGTERM to all", "SIGKILL"],
 )
-def test_a_stopped_command_leaves_no_traceback_and_no_process(small, tmp_path, send, number):
+@pytest.mark.parametrize("workers", [[], ["--workers", 1]], ids=["threads", "a worker"])
+def test_a_stopped_command_leaves_no_traceback_and_no_process(
+    small, tmp_path, send, number, workers
+):
     (tmp_path / "slow.py").write_text(f"""
 import pathlib, time, numpy
 def describe(path):
@@ -62,7 +65,7 @@ def describe(path):
     settings = {"features.extractor": f"{tmp_path}/slow.py:describe"}
     command = ["distrep", "run", small.manifest, "--store", tmp_path / "run", *SET_SMALL]
     command += ["--set", f"features.extractor={settings['features.extractor']}"]
-    with running(*command, "--workers", 1, log=tmp_path / "log") as job:
+    with running(*command, *workers, log=tmp_path / "log") as job:
         until((tmp_path / "reached").exists, "the slow file")
         family = psutil.Process(job.pid).children(recursive=True)
         send(job.pid, number)

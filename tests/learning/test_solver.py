@@ -1,4 +1,4 @@
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 import pytest
@@ -6,6 +6,8 @@ from naive import as_codes, examples_of, latent_objective, planted
 from sklearn.datasets import load_digits
 from sklearn.svm import LinearSVC
 
+from distrep.learning import dual
+from distrep.learning.learners import LatentLearner
 from distrep.learning.linear import LinearClassifier
 from distrep.learning.selection import item_costs
 from distrep.learning.solver import Solver, State
@@ -85,6 +87,37 @@ def test_the_weights_are_what_the_multipliers_say():
     rebuilt = solver.warm_start(last.imputed, last.constraints, costs)
     assert np.allclose(rebuilt.weights, last.weights, atol=1e-4)
     assert (np.bincount(last.constraints["item"], last.constraints["alpha"]) <= 2 + 1e-9).all()
+
+
+@pytest.mark.parametrize("classes", [3, 20])
+@pytest.mark.parametrize("lanes", [1, 16])
+def test_either_layout_solves_the_problem_and_agrees_with_the_other(classes, lanes, monkeypatch):
+    random = np.random.default_rng(5)
+    dense = (random.random((60, 16, 30, 1)) * (random.random((60, 16, 30, 1)) < 0.2)).astype("f4")
+    space, labels = WindowSpace(grid=(4, 4), kind="crop", levels=2), np.arange(60) % classes
+    monkeypatch.setattr(dual, "_LANE_BYTES_PER_CLASS", 2**40 * (lanes == 16))
+    last = states(dense, labels, space, np.ones(60), 0.01)[-1]
+    assert dual.for_passes(last.weights, width=1).lanes == lanes
+    assert 0 <= last.history[-1].gap <= 0.01
+
+    monkeypatch.setattr(dual, "_LANE_BYTES_PER_CLASS", 2**40 * (lanes == 1))
+    solver = Solver(examples_of(dense, labels, space), space, Train(), seed=0)
+    rebuilt = solver.warm_start(last.imputed, last.constraints, np.ones(60))
+    assert np.allclose(rebuilt.weights, last.weights, atol=1e-4)
+
+
+def test_fetching_ahead_changes_nothing():
+    dense, labels, _ = planted(np.random.default_rng(4), 40)
+    space, costs = WindowSpace(grid=(4, 4), kind="crop", growth=2), np.ones(40)
+
+    def eagerly(groups):
+        """The next group is always made before this one is used."""
+        return (group for group, _ in pairwise(chain(groups, [None])))
+
+    examples = examples_of(dense, labels, space)._replace(ahead=eagerly)
+    state = LatentLearner(examples, space, Train(memory_mb=0.04, gap=0.02), seed=0).fit(costs)
+    expected = states(dense, labels, space, costs, 0.02, memory_mb=0.04)[-1]
+    assert np.array_equal(state.weights, expected.weights)
 
 
 def test_crops_find_a_planted_object():

@@ -1,8 +1,13 @@
+import threading
+import time
+
 import pytest
 
+from distrep.cluster.in_process import InProcess
+from distrep.pipeline.records import Journal, Tally
 from distrep.scaling.costs import CostModel, Line, SchedulerCosts
 from distrep.scaling.measure import Measurement, some_items
-from distrep.scaling.meter import Spent
+from distrep.scaling.meter import Meter, Spent
 from distrep.sources.items import Item
 
 PER_TASK = 0.002
@@ -43,6 +48,29 @@ def test_shares_add_up():
     assert shares == pytest.approx(
         {"tasks": 0.6, "uneven": 0.1, "coordination": 0.1, "centre": 0.2}
     )
+
+
+def test_calls_count_only_while_the_centre_stands_still(monkeypatch):
+    clock, done = [0.0], [threading.Event() for _ in range(3)]
+    monkeypatch.setattr(time, "perf_counter", lambda: clock[0])
+    meter = Meter(InProcess(), Journal(stages={"train": Tally(30)}))
+    held, working = meter.hold(int, [0], [1]), threading.Event()
+
+    def task(_, number, __):
+        assert number == 0 or working.wait(60)
+        clock[0] += 10
+
+    def steps():
+        for number in range(2):
+            found = held.map(task, {0: number}, None)
+            done[number].set()
+            yield found
+
+    for _ in held.ahead(steps()):
+        working.set()
+        assert done[1].wait(60)
+    spent = meter.stages()["solve"]
+    assert (spent.work, spent.waited, spent.centre) == (20, 10, 20)
 
 
 def test_a_draw_takes_from_every_class_and_holds_a_quarter_out():
