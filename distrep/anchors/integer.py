@@ -12,7 +12,7 @@ anchor's tag, which is its own part of that key.
 
 Mispredicted branches, not products, are what makes small searches slow. So a few queries are
 scored against a whole block of anchors, into the first-level cache, and then each query
-1. skips the block, if its least score cannot beat the k-th best so far;
+1. keeps only the tiles with a score that can beat its k-th best so far;
 2. with no neighbours yet, takes a bound from the scores that little more than k of them pass;
 3. marks the scores that pass, and inserts those among its sorted keys without a branch.
 """
@@ -35,7 +35,7 @@ _INT32_MAX = 2**31 - 1
 MAX_WIDTH = _INT32_MAX // 255**2  # so that squared distances fit in 31 bits
 MAX_NEIGHBOURS = 2048  # an insertion takes time in proportion to k
 
-_ROWS, _COLUMNS, _LANES, _SHIFT = DOT.rows, DOT.columns, DOT.lanes, DOT.query_shift
+_ROWS, _COLUMNS, _SHIFT = DOT.rows, DOT.columns, DOT.query_shift
 _BLOCK = 1024  # anchors: their scores fit in the first-level cache, their words in the second
 _NOBODY = 2**32 - 1  # the index in a key that holds only a limit; -1 as an int32
 _FIRST_ROUND = 2  # lists visited before the others, to tighten each query's bound
@@ -66,20 +66,26 @@ class _Batch(NamedTuple):
 
 
 class _Scratch(NamedTuple):
-    """A few queries' scores in a block, and the least of them; and the panels that one passes."""
+    """For each of a few queries: its bound, and the scores and first columns of the tiles it keeps.
+
+    `masks` and `panels` are one query's, for the panels of those scores that pass its bound.
+    """
 
     members: np.ndarray
+    bounds: np.ndarray
+    kept: np.ndarray
     scores: np.ndarray
-    lowest: np.ndarray
-    masks: np.ndarray
     columns: np.ndarray
+    masks: np.ndarray
+    panels: np.ndarray
 
     @staticmethod
     def new() -> "_Scratch":
+        members, kept = np.empty((2, _ROWS), np.int64)
         scores = aligned_zeros((_ROWS, _BLOCK + tiles.PANEL), np.int32)  # rows must not alias
-        lowest = aligned_zeros((_ROWS, _LANES), np.int32)
-        panels = np.empty((2, _BLOCK // tiles.PANEL + 1), np.int64)
-        return _Scratch(np.empty(_ROWS, np.int64), scores, lowest, *panels)
+        columns = np.empty((_ROWS, _BLOCK // _COLUMNS), np.int64)
+        marks = np.empty((2, _BLOCK // tiles.PANEL + 1), np.int64)
+        return _Scratch(members, np.empty(_ROWS, np.int32), kept, scores, columns, *marks)
 
 
 class IntegerLists:
@@ -140,53 +146,48 @@ def _scan(anchors: _Packed, batch: _Batch, plan: Groups, scratch: _Scratch) -> i
     for number in range(len(anchors.offsets) - 1):
         end, last = anchors.offsets[number + 1], plan.offsets[number + 1] - 1
         for block in range(anchors.offsets[number], end, _BLOCK):
-            size = min(_BLOCK, end - block)
             for first in range(plan.offsets[number], last + 1, _ROWS):
                 for row in range(_ROWS):
                     scratch.members[row] = plan.members[min(first + row, last)]
-                _score_block(anchors, block, size, batch.words, scratch)
+                _score_block(anchors, block, min(block + _BLOCK, end), batch, scratch)
                 for row in range(min(_ROWS, last + 1 - first)):
-                    count = _take_best(anchors.tags, block, size, batch, scratch, row, count)
+                    if scratch.kept[row]:
+                        count = _take_best(anchors.tags, batch, scratch, row, count)
     return count
 
 
 @inlined
-def _score_block(
-    anchors: _Packed, block: int, size: int, queries: np.ndarray, scratch: _Scratch
-) -> None:
-    members, scores, lowest, _, _ = scratch
+def _score_block(anchors: _Packed, start: int, end: int, batch: _Batch, scratch: _Scratch) -> None:
+    members, bounds, kept, scores, columns, _, _ = scratch
     for row in range(_ROWS):
-        for lane in range(_LANES):
-            lowest[row, lane] = _INT32_MAX
-    for column in range(0, size, _COLUMNS):
-        tile, starts = anchors.words[(block + column) // _COLUMNS], anchors.starts[block + column :]
-        into, stride, depth = scores[0, column:], scores.shape[1], queries.shape[1]
-        tiles.score_tile(into, stride, lowest, queries, members, tile, starts, depth)
+        worst = batch.best[members[row], max(batch.k - 1, 0)] >> 32
+        bounds[row], kept[row] = (worst - batch.bases[members[row]]) >> 1, 0
+    for column in range(np.uint64(start), np.uint64(end), np.uint64(_COLUMNS)):
+        for row in range(_ROWS):
+            columns[row, np.uint64(kept[row]) // np.uint64(_COLUMNS)] = column
+        tile, starts = anchors.words[column // np.uint64(_COLUMNS)], anchors.starts[column:]
+        stride, depth = scores.shape[1], batch.words.shape[1]
+        tiles.score_tile(scores, stride, bounds, kept, batch.words, members, tile, starts, depth)
 
 
 @inlined
-def _take_best(
-    tags: np.ndarray, block: int, size: int, batch: _Batch, scratch: _Scratch, row: int, count: int
-) -> int:
-    """The three steps for one query's scores. Returns `count`, raised by the pairs found."""
+def _take_best(tags: np.ndarray, batch: _Batch, scratch: _Scratch, row: int, count: int) -> int:
+    """The last two steps, for one query. Returns `count`, raised by the pairs found."""
     query, scores, masks, k = scratch.members[row], scratch.scores[row], scratch.masks, batch.k
-    base, best = batch.bases[query], batch.best[query]
-    bound = ((best[max(k - 1, 0)] >> 32) - base) >> 1
-    least = tiles.least_lane(scratch.lowest[row])
-    if least > bound:
-        return count
-    if k == 1:
-        bound = least
-    elif 1 < k <= tiles.PANEL and best[0] & _NOBODY == _NOBODY:
-        bound = min(bound, _tight_bound(scores, size, least, k))
+    best, bound, size = batch.best[query], np.int64(scratch.bounds[row]), scratch.kept[row]
+    while size % tiles.PANEL:
+        scores[size], size = _INT32_MAX, size + 1
+    if 0 < k <= tiles.PANEL and best[0] & _NOBODY == _NOBODY:
+        bound = min(bound, _tight_bound(scores, size, k))
 
-    at, pending = 0, _mark(scores, size, bound, masks, scratch.columns)
+    at, pending = 0, _mark(scores, size, bound, masks, scratch.panels)
     while at < pending:
         mask = masks[at]
-        column = scratch.columns[at] + lowest_bit(mask)
+        place = scratch.panels[at] + lowest_bit(mask)
         masks[at] = mask = mask & (mask - 1)
         at += mask == 0
-        key = ((2 * scores[column] + base) << 32) + tags[block + column]
+        column = scratch.columns[row, place // _COLUMNS] + place % _COLUMNS
+        key = ((2 * scores[place] + batch.bases[query]) << 32) + tags[column]
         if k == 1:
             best[0] = min(best[0], key)
         elif k:
@@ -199,11 +200,13 @@ def _take_best(
 
 
 @inlined
-def _tight_bound(scores: np.ndarray, size: int, least: int, k: int) -> int:
+def _tight_bound(scores: np.ndarray, size: int, k: int) -> int:
     """A value that k of the scores do not exceed, and not many more."""
+    if k == 1:
+        return tiles.least_score(scores, size)
     if k <= tiles.FEW:
         return tiles.bound_few(scores, size, k)
-    low, high = least, tiles.bound_many(scores, size, k)
+    low, high = tiles.least_score(scores, size), tiles.bound_many(scores, size, k)
     if k > tiles.PANEL // 2:  # with few groups to spare, that bound is loose
         for _ in range(_BISECTIONS):
             middle, passed = (low + high) // 2, 0

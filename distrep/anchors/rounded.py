@@ -5,6 +5,9 @@ moves each vector by a known *slip*. So in steps of the grid,
 
     true distance >= distance between the bytes - the query's slip - the anchor's slip.
 
+The widest dimension sets the step. So where a few are far wider than the rest, as after PCA, a
+rotation first mixes them with the others.
+
 The integer search names candidates, which are measured directly, from float64 differences. Results
 come from those measurements alone. A query is done when the bound shows that no other anchor could
 do better. Until then it asks for more candidates, and at last for all the anchors.
@@ -18,32 +21,45 @@ import numpy as np
 from distrep.anchors.distances import insert_in_order, squared_distance
 from distrep.anchors.integer import MAX_NEIGHBOURS, MAX_WIDTH, IntegerLists
 from distrep.anchors.lists import Groups, Pairs
-from distrep.jit import kernel
+from distrep.jit import inlined, kernel
 
 _SAMPLE = 1024
-# The box leaves out this share of the sample at each end, and is then made this much wider.
-_OUTLYING, _MARGIN = 0.002, 1.25
+# The box leaves out one in so many of the sample at each end, and is then made this much wider.
+_OUTLYING, _MARGIN = 500, 1.25
+_WORTH_MIXING = 0.8
+_SHORTEST_STRIDE = 8  # shorter ones would not vectorise
 _GROWTH = 6
 # Keeping n candidates in order costs about as much as measuring n^2 / this many anchors.
 _SORTING_PAYS = 32
 _PAIRS_AT_ONCE = 2**23
-_FLOAT_ERROR = 1e-6  # in steps: far more than float64 loses
+_FLOAT_ERROR = 1e-12  # of a vector's length: far more than float64 loses
 
 
 class _Grid(NamedTuple):
+    """Level 0 of a vector is at `origin`, after it is taken from `centre` and perhaps `mixed`."""
+
+    centre: np.ndarray
+    mixed: bool
     origin: np.ndarray
     step: float
 
     @staticmethod
     def fit(anchors: np.ndarray) -> "_Grid":
         """Whole numbers that fit in a byte stay as they are, and so do not slip."""
-        sample = np.sort(anchors[:: -(-len(anchors) // _SAMPLE), :MAX_WIDTH], axis=0)
-        trimmed = int(_OUTLYING * len(sample))
-        lows, highs = sample[[trimmed, -1 - trimmed]].astype(np.float64)
+        sample = anchors[:: -(-len(anchors) // _SAMPLE), :MAX_WIDTH].astype(np.float64)
+        zeros = np.zeros(sample.shape[1])
         if sample.min() >= 0 and sample.max() <= 255 and not (sample % 1).any():
-            return _Grid(np.zeros(len(lows)), 1.0)
+            return _Grid(zeros, False, zeros, 1.0)
+        centre = np.median(sample, axis=0)
+        plain, mixed = (_Grid._around(sample - centre, centre, each) for each in (False, True))
+        return mixed if mixed.step < _WORTH_MIXING * plain.step else plain
+
+    @staticmethod
+    def _around(sample: np.ndarray, centre: np.ndarray, mixed: bool) -> "_Grid":
+        ordered = np.sort(_all_mixed(sample) if mixed else sample, axis=0)
+        lows, highs = ordered[len(sample) // _OUTLYING], ordered[-1 - len(sample) // _OUTLYING]
         step = max(_MARGIN * float((highs - lows).max()) / 255, 1e-100)
-        return _Grid((lows + highs) / 2 - 127.5 * step, step)
+        return _Grid(centre, mixed, (lows + highs) / 2 - 127.5 * step, step)
 
 
 class RoundedLists:
@@ -51,8 +67,8 @@ class RoundedLists:
 
     def __init__(self, anchors: np.ndarray, lists: Groups) -> None:
         self._anchors, self._grid = anchors, _Grid.fit(anchors)
-        levels, slips = _rounded(anchors, *self._grid)
-        self._bytes, self._slip = IntegerLists(levels, lists), slips.max() + _FLOAT_ERROR
+        levels, slips = _rounded(anchors, self._grid)
+        self._bytes, self._slip = IntegerLists(levels, lists), slips.max()
 
     def nearest(
         self, queries: np.ndarray, k: int, limit: float, visits: np.ndarray
@@ -93,9 +109,9 @@ class RoundedLists:
 
     def _widened(self, queries: np.ndarray, limit: float) -> tuple[np.ndarray, ...]:
         """Each query's bytes, its slip with any anchor's, and its limit among the bytes."""
-        levels, slips = _rounded(queries, *self._grid)
+        levels, slips = _rounded(queries, self._grid)
         slips += self._slip
-        return levels, slips, (min(np.sqrt(limit) / self._grid.step, 1e10) + slips) ** 2
+        return levels, slips, (np.sqrt(limit) / self._grid.step + slips).clip(0, 1e10) ** 2
 
     def _few_at_a_time(self, rows: np.ndarray) -> list[np.ndarray]:
         """Where the grid is too coarse for the data, every anchor is a candidate."""
@@ -109,18 +125,45 @@ def _first_candidates(k: int, width: int) -> int:
 
 
 @kernel
-def _rounded(vectors: np.ndarray, origin: np.ndarray, step: float) -> tuple[np.ndarray, np.ndarray]:
+def _rounded(vectors: np.ndarray, grid: _Grid) -> tuple[np.ndarray, np.ndarray]:
     """The bytes and the slips. Dimensions past the grid's are dropped, which only shortens too."""
-    levels, slips = np.empty((len(vectors), len(origin)), np.uint8), np.empty(len(vectors))
+    centred = np.empty(len(grid.centre))
+    levels, slips = np.empty((len(vectors), len(centred)), np.uint8), np.empty(len(vectors))
     for i in range(len(vectors)):
-        slip = 0.0
-        for j in range(len(origin)):
-            place = min(max((vectors[i, j] - origin[j]) / step, 0.0), 255.0)
+        for j in range(len(centred)):
+            centred[j] = vectors[i, j] - grid.centre[j]
+        if grid.mixed:
+            _mix(centred)
+        slip = length = 0.0
+        for j in range(len(centred)):
+            place = min(max((centred[j] - grid.origin[j]) / grid.step, 0.0), 255.0)
             level = np.int32(place + 0.5)
             levels[i, j] = level
             slip += (place - level) ** 2
-        slips[i] = np.sqrt(slip)
+            length += abs(centred[j]) / grid.step + 255
+        slips[i] = np.sqrt(slip) + _FLOAT_ERROR * length
     return levels, slips
+
+
+@kernel
+def _all_mixed(vectors: np.ndarray) -> np.ndarray:
+    mixed = vectors.copy()
+    for i in range(len(mixed)):
+        _mix(mixed[i])
+    return mixed
+
+
+@inlined
+def _mix(vector: np.ndarray) -> None:
+    """The longer strides of a Hadamard transform: each turns pairs of dimensions by 45 degrees."""
+    stride = _SHORTEST_STRIDE
+    while stride < len(vector):
+        for start in range(0, len(vector) - stride, 2 * stride):
+            firsts, seconds = vector[start:], vector[start + stride :]
+            for j in range(min(stride, len(seconds))):
+                a, b = math.sqrt(0.5) * firsts[j], math.sqrt(0.5) * seconds[j]
+                firsts[j], seconds[j] = a + b, a - b
+        stride *= 2
 
 
 @kernel

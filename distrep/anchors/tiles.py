@@ -5,7 +5,7 @@ Only the dot instruction is specific to a CPU: LLVM splits wider vectors to fit 
 """
 
 from collections.abc import Callable
-from functools import reduce, wraps
+from functools import partial, reduce, wraps
 from typing import Any
 
 from llvmlite import ir
@@ -45,17 +45,18 @@ def score_tile(
     builder: ir.IRBuilder,
     scores: ir.Value,
     stride: ir.Value,
-    lowest: ir.Value,
+    bounds: ir.Value,
+    kept: ir.Value,
     queries: ir.Value,
     members: ir.Value,
     words: ir.Value,
     starts: ir.Value,
     depth: ir.Value,
 ) -> None:
-    """scores[r * stride + c] = starts[c] + queries[members[r]] . anchor c, for one tile.
+    """Score one tile: starts[c] + queries[members[r]] . anchor c.
 
-    `words` holds the tile's anchors as (depth, columns). Each lane of `lowest[r]` is lowered to
-    the least score that passed through it.
+    `words` holds the tile's anchors as (depth, columns). Row r goes to `scores[r * stride +
+    kept[r]:]`, and `kept[r]` moves past it only if it has a score <= `bounds[r]`.
     """
     lanes, rows, columns = DOT.lanes, range(DOT.rows), range(0, DOT.columns, DOT.lanes)
     first = {c: _load(builder, starts, _I64(c), lanes) for c in columns}
@@ -73,13 +74,15 @@ def score_tile(
                 total = DOT.emit(builder, builder.load(sums[r, c]), word, anchors[c])
                 builder.store(total, sums[r, c])
     for r in rows:
-        row = builder.gep(scores, [builder.mul(_I64(r), stride)])
-        least = _load(builder, lowest, _I64(r * lanes), lanes)
-        for c in columns:
-            total = builder.load(sums[r, c])
+        totals, end = [builder.load(sums[r, c]) for c in columns], builder.gep(kept, [_I64(r)])
+        row = builder.gep(scores, [builder.add(builder.mul(_I64(r), stride), builder.load(end))])
+        for c, total in zip(columns, totals, strict=True):
             _store(builder, total, row, _I64(c))
-            least = _min(builder, least, total)
-        _store(builder, least, lowest, _I64(r * lanes))
+        bound = _splat(builder, builder.load(builder.gep(bounds, [_I64(r)])), lanes)
+        passed = builder.icmp_signed("<=", reduce(partial(_min, builder), totals), bound)
+        wanted = call(builder, f"llvm.vector.reduce.or.v{lanes}i1", ir.IntType(1), passed)
+        step = builder.mul(builder.zext(wanted, _I64), _I64(DOT.columns))
+        builder.store(builder.add(builder.load(end), step), end)
 
 
 @operation(types.int64)
@@ -97,20 +100,25 @@ def count_bits(builder: ir.IRBuilder, mask: ir.Value) -> ir.Value:
 
 
 @operation(types.int64)
-def least_lane(builder: ir.IRBuilder, lowest: ir.Value) -> ir.Value:
-    """The least score in one register of `lowest`."""
-    return _reduce(builder, "smin", _load(builder, lowest, _I64(0), DOT.lanes))
+def least_score(builder: ir.IRBuilder, scores: ir.Value, size: ir.Value) -> ir.Value:
+    """The least of some whole panels of scores."""
+    return _reduce(builder, "smin", builder.load(_minima(builder, scores, size, 2 * FEW)))
+
+
+def _minima(builder: ir.IRBuilder, scores: ir.Value, size: ir.Value, groups: int) -> ir.Value:
+    """The address of a vector with the least of each group of scores. They are dealt in turn."""
+    least = cgutils.alloca_once_value(builder, _load(builder, scores, _I64(0), groups))
+    with cgutils.for_range_slice(builder, _I64(0), size, _I64(PANEL)) as (column, _):
+        panel = builder.gep(scores, [column])
+        parts = [_load(builder, panel, _I64(at), groups) for at in range(0, PANEL, groups)]
+        builder.store(reduce(partial(_min, builder), [*parts, builder.load(least)]), least)
+    return least
 
 
 def _bound_from_groups(groups: int) -> Callable[..., Any]:
     def bound(builder: ir.IRBuilder, scores: ir.Value, size: ir.Value, k: ir.Value) -> ir.Value:
         """A value that k scores do not exceed: the k-th least of the minima of groups of them."""
-        least = cgutils.alloca_once_value(builder, _load(builder, scores, _I64(0), groups))
-        with cgutils.for_range_slice(builder, _I64(0), size, _I64(PANEL)) as (column, _):
-            panel = builder.gep(scores, [column])
-            parts = [_load(builder, panel, _I64(at), groups) for at in range(0, PANEL, groups)]
-            merged = reduce(lambda a, b: _min(builder, a, b), parts)
-            builder.store(_min(builder, builder.load(least), merged), least)
+        least = _minima(builder, scores, size, groups)
         minima = builder.load(least)
         ranks = cgutils.alloca_once_value(builder, minima.type(None))
         with cgutils.for_range(builder, _I64(groups)) as loop:
