@@ -1,7 +1,7 @@
 """The structural solver beside dlib's, to the same gap, with 36 windows.
 
-Both get the convex problem with all crops as rivals. dlib's oracle is distrep's own search, and
-only its time outside that oracle is counted.
+Both get the convex problem with all crops as rivals. Both have distrep's search as their oracle,
+and only the time outside it is counted: calling it from dlib would be most of dlib's time.
 """
 
 from dataclasses import replace
@@ -28,13 +28,27 @@ except ImportError:
 SPACE = WindowSpace(grid=(4, 4), kind="crop", levels=0)
 
 
-def solve(codes, labels):
-    """Every item's window stays the whole, so that the problem is convex."""
-    solver = Solver(Examples.in_memory(Searcher(codes, SPACE), labels), SPACE, Train(), seed=0)
-    state = replace(solver.cold_start(), stage=len(SPACE.tables.stage_ends) - 1)
+class Oracle:
+    """Adds up the time of the calls that it makes."""
+
+    seconds = 0.0
+
+    def __call__(self, function, *arguments):
+        seconds, result = cpu_seconds(partial(function, *arguments))
+        self.seconds += seconds
+        return result
+
+
+def solve(searcher, labels):
+    """The solver's seconds, and its objective. Every item's window stays the whole."""
+    examples, oracle = Examples.in_memory(searcher, labels), Oracle()
+    timed = {name: partial(oracle, getattr(examples, name)) for name in ("search", "box_rows")}
+    solver = Solver(examples._replace(**timed), SPACE, Train(), seed=0)
+    state, seconds = replace(solver.cold_start(), stage=len(SPACE.tables.stage_ends) - 1), 0
     while not state.done:
-        state = solver.round(state, np.full(len(labels), C), GAP)
-    return state.history[-1].primal
+        spent, state = cpu_seconds(partial(solver.round, state, np.full(len(labels), C), GAP))
+        seconds += spent
+    return seconds - oracle.seconds, state.history[-1].primal
 
 
 class DlibProblem:
@@ -46,18 +60,13 @@ class DlibProblem:
         self.labels, self.regions = labels, SPACE.tables.regions.astype(int)
         self.shape = labels.max() + 1, 1, codes.dimensions
         self.num_samples, self.num_dimensions = len(labels), int(np.prod(self.shape))
-        self.C, self.epsilon, self.oracle_seconds = C * len(labels), epsilon, 0
+        self.C, self.epsilon, self.oracle = C * len(labels), epsilon, Oracle()
 
     def get_truth_joint_feature_vector(self, item):
-        return self.timed(self.features, item, self.labels[item], 0)
+        return self.oracle(self.features, item, self.labels[item], 0)
 
     def separation_oracle(self, item, weights):
-        return self.timed(self.most_violated, item, weights)
-
-    def timed(self, method, *arguments):
-        seconds, result = cpu_seconds(partial(method, *arguments))
-        self.oracle_seconds += seconds
-        return result
+        return self.oracle(self.most_violated, item, weights)
 
     def most_violated(self, item, weights):
         if item == 0:
@@ -81,10 +90,10 @@ def rows(setting):
     for size, step in (("small", 3), ("large", 7)):
         items, labels = (each[::step] for each in described(setting.folder, size))
         matrix = AnchorEncoder(n_anchors=1024, grid=4).fit_transform(items)
-        ours = partial(solve, Codes.from_scipy(matrix, SPACE.cells), labels)
-        seconds, objective = min(cpu_seconds(ours) for _ in range(3))
+        codes = Codes.from_scipy(matrix, SPACE.cells)
+        seconds, objective = min(solve(Searcher(codes, SPACE), labels) for _ in range(3))
         # dlib stops when its gap in the mean risk is below epsilon.
-        problem = DlibProblem(*ours.args, GAP * objective / C / len(labels))
+        problem = DlibProblem(codes, labels, GAP * objective / C / len(labels))
         theirs = cpu_seconds(partial(dlib.solve_structural_svm_problem, problem))[0]
-        others = {"dlib": theirs - problem.oracle_seconds}
+        others = {"dlib": theirs - problem.oracle.seconds}
         yield Row("structural solver", f"{len(labels)} pictures", seconds, others)

@@ -83,7 +83,7 @@ class _Scratch(NamedTuple):
     def new() -> "_Scratch":
         members, kept = np.empty((2, _ROWS), np.int64)
         scores = aligned_zeros((_ROWS, _BLOCK + tiles.PANEL), np.int32)  # rows must not alias
-        columns = np.empty((_ROWS, _BLOCK // _COLUMNS), np.int64)
+        columns = np.empty((_ROWS, scores.shape[1] // _COLUMNS), np.int64)
         marks = np.empty((2, _BLOCK // tiles.PANEL + 1), np.int64)
         return _Scratch(members, np.empty(_ROWS, np.int32), kept, scores, columns, *marks)
 
@@ -162,12 +162,12 @@ def _score_block(anchors: _Packed, start: int, end: int, batch: _Batch, scratch:
     for row in range(_ROWS):
         worst = batch.best[members[row], max(batch.k - 1, 0)] >> 32
         bounds[row], kept[row] = (worst - batch.bases[members[row]]) >> 1, 0
-    for column in range(np.uint64(start), np.uint64(end), np.uint64(_COLUMNS)):
-        for row in range(_ROWS):
-            columns[row, np.uint64(kept[row]) // np.uint64(_COLUMNS)] = column
-        tile, starts = anchors.words[column // np.uint64(_COLUMNS)], anchors.starts[column:]
-        stride, depth = scores.shape[1], batch.words.shape[1]
-        tiles.score_tile(scores, stride, bounds, kept, batch.words, members, tile, starts, depth)
+    words, starts, queries, stride = anchors.words, anchors.starts, batch.words, scores.shape[1]
+    depth = queries.shape[1]
+    for column in range(start, end, _COLUMNS):
+        tiles.score_tile(
+            words, starts, column, queries, members, depth, bounds, kept, scores, columns, stride
+        )
 
 
 @inlined

@@ -1,6 +1,6 @@
 """The vector steps of the integer search, which numba would not find by itself.
 
-Each is written as LLVM IR, free of branches, and is called from a kernel like any function.
+Each is written as LLVM IR, and is called from a kernel like any function.
 Only the dot instruction is specific to a CPU: LLVM splits wider vectors to fit the registers.
 """
 
@@ -43,28 +43,31 @@ def operation(returns: types.Type) -> Callable[[Callable[..., Any]], Callable[..
 @operation(types.void)
 def score_tile(
     builder: ir.IRBuilder,
-    scores: ir.Value,
-    stride: ir.Value,
-    bounds: ir.Value,
-    kept: ir.Value,
-    queries: ir.Value,
-    members: ir.Value,
     words: ir.Value,
     starts: ir.Value,
+    column: ir.Value,
+    queries: ir.Value,
+    members: ir.Value,
     depth: ir.Value,
+    bounds: ir.Value,
+    kept: ir.Value,
+    scores: ir.Value,
+    firsts: ir.Value,
+    stride: ir.Value,
 ) -> None:
-    """Score one tile: starts[c] + queries[members[r]] . anchor c.
+    """Score the anchors from `column` on: starts[c] + queries[members[r]] . anchor c.
 
-    `words` holds the tile's anchors as (depth, columns). Row r goes to `scores[r * stride +
-    kept[r]:]`, and `kept[r]` moves past it only if it has a score <= `bounds[r]`.
+    `words` holds the anchors as (tiles, depth, columns). If row r has a score <= `bounds[r]`, it
+    joins the `kept[r]` scores in that row of `scores`, and `column` joins that row of `firsts`.
     """
     lanes, rows, columns = DOT.lanes, range(DOT.rows), range(0, DOT.columns, DOT.lanes)
-    first = {c: _load(builder, starts, _I64(c), lanes) for c in columns}
+    first = {c: _load(builder, builder.gep(starts, [column]), _I64(c), lanes) for c in columns}
     sums = {(r, c): cgutils.alloca_once_value(builder, first[c]) for r in rows for c in columns}
     query_rows = [
         builder.gep(queries, [builder.mul(builder.load(builder.gep(members, [_I64(r)])), depth)])
         for r in rows
     ]
+    words = builder.gep(words, [builder.mul(column, depth)])
     with cgutils.for_range(builder, depth) as loop:
         layer = builder.gep(words, [builder.mul(loop.index, _I64(DOT.columns))])
         anchors = {c: _load(builder, layer, _I64(c), lanes) for c in columns}
@@ -73,16 +76,25 @@ def score_tile(
             for c in columns:
                 total = DOT.emit(builder, builder.load(sums[r, c]), word, anchors[c])
                 builder.store(total, sums[r, c])
+    totals = [[builder.load(sums[r, c]) for c in columns] for r in rows]
+    passes = []
     for r in rows:
-        totals, end = [builder.load(sums[r, c]) for c in columns], builder.gep(kept, [_I64(r)])
-        row = builder.gep(scores, [builder.add(builder.mul(_I64(r), stride), builder.load(end))])
-        for c, total in zip(columns, totals, strict=True):
-            _store(builder, total, row, _I64(c))
         bound = _splat(builder, builder.load(builder.gep(bounds, [_I64(r)])), lanes)
-        passed = builder.icmp_signed("<=", reduce(partial(_min, builder), totals), bound)
-        wanted = call(builder, f"llvm.vector.reduce.or.v{lanes}i1", ir.IntType(1), passed)
-        step = builder.mul(builder.zext(wanted, _I64), _I64(DOT.columns))
-        builder.store(builder.add(builder.load(end), step), end)
+        passes.append(builder.icmp_signed("<=", reduce(partial(_min, builder), totals[r]), bound))
+    # Most tiles of a large search are of no use to any query, and storing them would slow it.
+    with builder.if_then(_any(builder, reduce(builder.or_, passes))):
+        for r in rows:
+            end = builder.gep(kept, [_I64(r)])
+            at = builder.add(builder.mul(_I64(r), stride), builder.load(end))
+            for c, total in zip(columns, totals[r], strict=True):
+                _store(builder, total, builder.gep(scores, [at]), _I64(c))
+            builder.store(column, builder.gep(firsts, [builder.udiv(at, _I64(DOT.columns))]))
+            step = builder.mul(builder.zext(_any(builder, passes[r]), _I64), _I64(DOT.columns))
+            builder.store(builder.add(builder.load(end), step), end)
+
+
+def _any(builder: ir.IRBuilder, lanes: ir.Value) -> ir.Value:
+    return call(builder, f"llvm.vector.reduce.or.v{lanes.type.count}i1", ir.IntType(1), lanes)
 
 
 @operation(types.int64)
