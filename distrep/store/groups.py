@@ -35,7 +35,14 @@ def read_array(url: str, name: str, most_bytes: int) -> np.ndarray:
     stored = zarr.open_array(_zarr_store(url, read_only=True), path=name, mode="r", zarr_format=3)
     if stored.nbytes > most_bytes:
         raise ValueError("it is larger than its record says")
-    return np.asarray(stored[...])
+    if is_url(url):
+        return np.asarray(stored[...])
+    # Chunk by chunk, one buffer stays in the cache. Many at once only help against a network.
+    array = np.empty(stored.shape, stored.dtype)
+    rows = _chunks(array)[0]
+    for first in range(0, len(array), rows):
+        array[first : first + rows] = stored[first : first + rows]
+    return array
 
 
 def _chunks(array: np.ndarray) -> tuple[int, ...]:
