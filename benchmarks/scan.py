@@ -99,7 +99,8 @@ def assemble(path: Path, clips: list[Item], staging: Staging, seed: int) -> None
     length = max(each.first + len(each.frames) for each in placed) + RATE
     with av.open(str(path), "w") as container:
         stream = container.add_stream(staging.codec, rate=RATE, options=staging.options)
-        stream.width, stream.height, stream.thread_count = WIDTH, HEIGHT, 1
+        encoder = stream.codec_context
+        encoder.width, encoder.height, encoder.thread_count = WIDTH, HEIGHT, 1
         for tick, backdrop in zip(range(length), backdrops(staging.backdrop), strict=False):
             picture = backdrop.copy()
             for _, first, x, y, frames in placed:

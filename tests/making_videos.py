@@ -45,11 +45,11 @@ def write_video(
     """Encode grey frames, at `rate` or at the times given, with `sound` seconds of silence."""
     with av.open(str(path), "w", options=muxing or {}) as container:
         stream = container.add_stream(codec, rate=rate, options={"g": "12", **(options or {})})
-        stream.height, stream.width = frames[0].shape
-        stream.pix_fmt = pixels
-        stream.codec_context.thread_count = 1
+        encoder = stream.codec_context
+        encoder.height, encoder.width = frames[0].shape
+        encoder.pix_fmt, encoder.thread_count = pixels, 1
         if milliseconds is not None:
-            stream.codec_context.time_base = Fraction(1, 1000)
+            encoder.time_base = Fraction(1, 1000)
         if turn is not None:
             stream.set_display_rotation(turn[0], hflip=turn[1])
         if sound:

@@ -50,9 +50,7 @@ def open_container(file: BinaryIO) -> tuple[InputContainer, VideoStream]:
     head = file.read(256)
     file.seek(0)
     try:
-        container = av.open(
-            file, "r", container_options={"format_whitelist": _FORMATS}, metadata_errors="ignore"
-        )
+        container = av.open(file, "r", container_options={"format_whitelist": _FORMATS})
     except av.FFmpegError:
         if head[4:8] == b"ftyp":
             raise UnreadableError("the video is truncated or damaged: it has no index") from None
@@ -146,7 +144,7 @@ def _stream_ends(container: InputContainer, video: VideoStream) -> dict[int, flo
     period = 1 / frame_rate(video)
     for packet in container.demux():
         stamp = packet.dts if packet.pts is None else packet.pts
-        if stamp is not None and packet.time_base:
+        if stamp is not None and packet.stream and packet.time_base:
             tick = float(packet.time_base)
             end = stamp * tick + ((packet.duration or 0) * tick or period)
             ends[packet.stream.index] = max(end, ends.get(packet.stream.index, end))

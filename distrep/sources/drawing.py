@@ -26,7 +26,7 @@ def draw_copy(url: str, path: Path, marks_at: Callable[[float], Iterable[Mark]])
     aside = path.with_name(f".{secrets.token_hex(6)}.mp4")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with Video(url) as video, av.open(str(aside), "w") as container:
+        with Video(url) as video, av.open(aside, "w") as container:
             _encode(video, container, marks_at)
         aside.replace(path)
     except (OSError, av.FFmpegError) as error:
@@ -42,9 +42,10 @@ def _encode(
 ) -> None:
     info = video.info
     rate = Fraction(min(info.rate, _MAX_RATE)).limit_denominator(1001)
-    stream = container.add_stream("libx264", rate=rate, options={"preset": "veryfast"})
     # H.264 stores colour at half size, so its sides are even.
-    stream.width, stream.height = info.width + info.width % 2, info.height + info.height % 2
+    width, height = info.width + info.width % 2, info.height + info.height % 2
+    options = {"preset": "veryfast"}
+    stream = container.add_stream("libx264", rate, options, width=width, height=height)
     font = ImageFont.load_default(max(info.height // 45, 10))
     for tick, pixels in enumerate(video.frames(float(rate), colour=True)):
         if marks := list(marks_at(tick / float(rate))):

@@ -27,7 +27,7 @@ def test_a_burst_is_on_one_side(tmp_path, scenes, frames):
     for n in range(scenes):
         (folder := tmp_path / "set" / "ab"[n % 2]).mkdir(parents=True, exist_ok=True)
         for frame in range(frames):
-            x, y = random.integers(4, size=2)
+            x, y = random.integers(4, size=2).tolist()
             picture = scene(n).crop((x, y, x + 128, y + 128))
             light = random.uniform(0.8, 1)
             picture.point(lambda value, by=light: value * by).save(folder / f"{n}-{frame}.jpg")

@@ -152,6 +152,14 @@ def test_a_span_outside_the_video_is_refused(files, start, end):
         read(files["plain.mp4"], 25, start, end)
 
 
+@pytest.mark.parametrize("name", ["clip.avi", "clip.mkv", "clip.mp4"])
+def test_a_title_in_an_old_code_page_does_not_matter(tmp_path, name):
+    data = Path(write_video(tmp_path / name, numbered(5), codec="mpeg4")).read_bytes()
+    assert b"Lavf" in data  # The muxer's name, which is metadata too.
+    (tmp_path / name).write_bytes(data.replace(b"Lavf", "Café".encode("cp1252")))
+    assert numbers(read(tmp_path / name)) == list(range(5))
+
+
 def test_files_that_are_not_videos_say_why(tmp_path):
     write_video(tmp_path / "other.mp4", numbered(2))
     (tmp_path / "playlist.mp4").write_text("ffconcat version 1.0\nfile other.mp4\n")
