@@ -1,4 +1,4 @@
-"""`distrep.run` and `distrep.load`. The command line calls the same functions."""
+"""`distrep.run`, which the command line calls too, and the run that it returns."""
 
 import os
 from collections.abc import Callable, Mapping
@@ -39,6 +39,7 @@ class Run:
     store: Store
     summary: Summary
     record: Record | None = None
+    extractor: Callable[[str], Any] | str | None = None
 
     def __fspath__(self) -> str:
         return self.store.url
@@ -57,7 +58,8 @@ class Run:
 
     @property
     def model(self) -> Predictor:
-        return Predictor(Model.read(self.store, self._trained.model, self._trained.encoder))
+        model = Model.read(self.store, self._trained.model, self._trained.encoder)
+        return Predictor(model, self.extractor)
 
     @property
     def predictions(self) -> list[Prediction]:
@@ -150,14 +152,14 @@ def run(
     """
     choice = ClusterChoice(client, workers, scheduler, cluster)
     settings = {**(settings or {}), **({} if folds is None else {"split.folds": folds})}
-    options = {"until": until, "update": update, "retry_failed": retry_failed}
-    request = make_request(source, recipe, settings, extractor, **options)
+    request = make_request(
+        source, recipe, settings, extractor, until=until, update=update, retry_failed=retry_failed
+    )
     with outages_told(os.fspath(store)):
         opened = Store.create(store)
     urls = [item.url for item in request.listing.items]
     with outages_told(), closing(OnDemand(choice, urls, opened)) as connected:
         job = Job(opened, connected, progress or Silent())
         summary = run_job(job, request)
-        record = Record.of(opened) if summary.model_digest else None
         update_report(opened, write=request.reaches("report"))
-    return Run(opened, summary, record)
+    return Run(opened, summary, job.record, extractor or request.recipe.features.extractor)

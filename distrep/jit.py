@@ -55,6 +55,9 @@ class _Kernel(CPUDispatcher):
         super().__init__(function, targetoptions=_OPTIONS)
         self._cache = _SharedCache(function)
 
+    def __reduce__(self) -> Any:
+        return self.py_func.__name__
+
     def compile(self, sig: Any) -> Any:
         with global_compiler_lock, self._cache.turn:
             return super().compile(sig)
@@ -73,7 +76,7 @@ class _SharedCache(FunctionCache):
             return found
         from filelock import FileLock
 
-        with suppress(OSError):  # The lock's holder may be frozen, and compiling twice is harmless.
+        with suppress(OSError):  # A holder may be frozen, and compiling twice is harmless.
             self.turn.enter_context(FileLock(self._lock, timeout=_LONGEST_WAIT))
         return super().load_overload(sig, target_context)
 

@@ -2,22 +2,20 @@
 
 import os
 from collections.abc import Callable
-from contextlib import closing
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from distrep.cluster.choice import ClusterChoice, OnDemand
+from distrep.cluster.choice import ClusterChoice
 from distrep.errors import InputError
 from distrep.outages import outages_told
 from distrep.pipeline.describe.describer import Describer
-from distrep.pipeline.job import Job, Progress, Silent
+from distrep.pipeline.job import Progress, Silent, resumable
 from distrep.pipeline.model import Model
 from distrep.pipeline.model_file import load_model, save_model
 from distrep.pipeline.predict import predict_items, predict_resumably
 from distrep.pipeline.predictions import Prediction
 from distrep.settings import MIN_SCORE, Features
 from distrep.sources.source import read_source
-from distrep.store.store import Store
 
 if TYPE_CHECKING:
     from distrep.pipeline.scan.results import Scan
@@ -75,14 +73,11 @@ class Predictor:
         choice = ClusterChoice(client, workers, scheduler, cluster)
         items, describer = read_source(source, labelled=False).items, self.describer
         progress = progress or Silent()
-        with outages_told(), closing(OnDemand(choice, [item.url for item in items])) as connected:
-            if store is None:
-                verdicts = predict_items(items, self.model, describer, connected, progress)
-            else:
-                job = Job(Store.create(store), connected, progress)
+        with resumable(store, choice, [item.url for item in items], progress) as (connected, job):
+            if job:
                 verdicts = predict_resumably(job, items, self.model, describer)
-                job.journal.state = "finished"
-                job.journal.save(job.store)
+            else:
+                verdicts = predict_items(items, self.model, describer, connected, progress)
         return [Prediction.of(*pair, self.classes) for pair in zip(items, verdicts, strict=True)]
 
     def scan(

@@ -43,3 +43,15 @@ def runs(sizes: Sequence[float], most: int, most_size: float) -> Iterator[slice]
         if end - start == most or total >= most_size or end == len(sizes):
             yield slice(start, end)
             start, total = end, 0
+
+
+def grouped(numbers: np.ndarray) -> tuple[list[int], list[np.ndarray]]:
+    """The distinct numbers in order, and for each the places where it occurs."""
+    order = np.argsort(numbers, kind="stable")
+    distinct, starts = np.unique(numbers[order], return_index=True)
+    return distinct.tolist(), np.split(order, starts)[1:]
+
+
+def ungrouped(parts: Sequence[np.ndarray], places: Sequence[np.ndarray]) -> np.ndarray:
+    """The inverse of `grouped`: each part's rows go to its places."""
+    return np.concatenate(parts)[np.argsort(np.concatenate(places))]

@@ -174,7 +174,7 @@ def _score_block(anchors: _Packed, start: int, end: int, batch: _Batch, scratch:
 def _take_best(tags: np.ndarray, batch: _Batch, scratch: _Scratch, row: int, count: int) -> int:
     """The last two steps, for one query. Returns `count`, raised by the pairs found."""
     query, scores, masks, k = scratch.members[row], scratch.scores[row], scratch.masks, batch.k
-    best, bound, size = batch.best[query], np.int64(scratch.bounds[row]), scratch.kept[row]
+    best, bound, size = batch.best[query], int(scratch.bounds[row]), scratch.kept[row]
     while size % tiles.PANEL:
         scores[size], size = _INT32_MAX, size + 1
     if 0 < k <= tiles.PANEL and best[0] & _NOBODY == _NOBODY:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from distrep.cli import options
-from distrep.cli.run import duration, parsed_settings
+from distrep.cli.summary import duration
 from distrep.cli.terminal import complain, say, say_json, say_table
 from distrep.errors import InputError
 
@@ -55,7 +55,7 @@ def bench(
     found = scaling.bench(
         source,
         recipe,
-        parsed_settings(settings),
+        options.parsed_settings(settings),
         ClusterChoice(None, workers, scheduler, cluster),
         items=items,
         repeats=repeats,

@@ -7,7 +7,7 @@ from typer import Option
 
 import distrep
 from distrep.cli import options
-from distrep.cli.run import say_summary
+from distrep.cli.summary import say_summary
 from distrep.cli.terminal import complain, say, shown_progress
 
 

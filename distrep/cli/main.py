@@ -5,7 +5,8 @@ import logging
 import os
 import signal
 import sys
-from typing import Annotated
+import threading
+from typing import Annotated, NoReturn
 
 import typer
 
@@ -16,6 +17,7 @@ from distrep.errors import DistrepError, InputError
 from distrep.outages import outages_told
 
 _INTERRUPTED = 130
+_GRACE_SECONDS = 2
 
 app = typer.Typer(
     help=distrep.__doc__,
@@ -61,12 +63,26 @@ def main() -> None:
     try:
         with outages_told():
             app(prog_name="distrep")
-    except (DistrepError, OSError, MemoryError) as error:
-        complain(f"error: {str(error) or 'there is not enough memory'}")
-        sys.exit(2 if isinstance(error, InputError) else 1)
+    except MemoryError:
+        complain("error: there is not enough memory")
+        _fail(1)
+    except (DistrepError, OSError) as error:
+        complain(f"error: {str(error) or type(error).__name__}")
+        _fail(2 if isinstance(error, InputError) else 1)
     except SystemExit as ending:
         if ending.code == _INTERRUPTED:
-            os._exit(_INTERRUPTED)  # Python would wait for the tasks that threads have begun.
+            _fail(_INTERRUPTED)
         raise
     finally:
         gc.freeze()  # Searching numba's objects for garbage would be a fifth of a short command.
+
+
+def _fail(status: int) -> NoReturn:
+    """Python would wait for the tasks that the job's threads have begun, however long they take."""
+    for thread in threading.enumerate():
+        if thread.name.startswith("distrep"):
+            thread.join(_GRACE_SECONDS)
+            if thread.is_alive():
+                sys.stdout.flush()
+                os._exit(status)
+    sys.exit(status)

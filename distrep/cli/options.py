@@ -1,6 +1,6 @@
 """The arguments and options that several commands share."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -41,3 +41,9 @@ ClusterOption = Annotated[
     Option("--cluster", metavar="FILE.toml", help="Start a SLURM or Kubernetes cluster."),
 ]
 JsonOption = Annotated[bool, Option("--json", help="Print one JSON object on standard output.")]
+
+
+def parsed_settings(texts: list[str] | None, folds: str | None = None) -> dict[str, Any]:
+    from distrep.pipeline.recipes import parse_setting
+
+    return dict(map(parse_setting, [*(texts or []), *([f"split.folds={folds}"] if folds else [])]))

@@ -16,9 +16,8 @@ def report(
 ) -> None:
     """Write a run's results as one HTML page."""
     from distrep.pipeline.exports import check_export
-    from distrep.pipeline.records import REPORT
     from distrep.report.page import report_html
-    from distrep.store.outputs import write_output
+    from distrep.store.outputs import REPORT, write_output
     from distrep.store.store import Store
 
     store = Store.open(run)

@@ -6,7 +6,7 @@ from typer import Option
 
 import distrep
 from distrep.cli import options
-from distrep.cli.run import complain_of_problems, parsed_settings
+from distrep.cli.summary import complain_of_problems
 from distrep.cli.terminal import say, say_json, say_table, shown_progress
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ def sweep(
             store,
             parse_grid(vary),
             recipe=recipe,
-            settings=parsed_settings(settings, folds),
+            settings=options.parsed_settings(settings, folds),
             out=out,
             retry_failed=retry_failed,
             workers=workers,

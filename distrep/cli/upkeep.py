@@ -7,7 +7,7 @@ from rich.filesize import decimal
 from typer import Option
 
 from distrep.cli import options
-from distrep.cli.run import complain_of_problems, say_summary
+from distrep.cli.summary import complain_of_problems, say_summary
 from distrep.cli.terminal import complain, say, say_json, say_table, shown_progress
 from distrep.errors import DistrepError
 

@@ -25,7 +25,7 @@ class Held(ABC):
 
     def ahead(self, steps: Iterator[R]) -> Iterator[R]:
         """Take each of `steps`, which call `map`, while the caller works on the one before."""
-        thread = ThreadPoolExecutor(1)
+        thread = ThreadPoolExecutor(1, "distrep")
         try:
             coming = thread.submit(lambda: next(steps, None))
             while (step := coming.result()) is not None:

@@ -18,7 +18,7 @@ from distrep.settings import Count, Section
 Word = Annotated[str, Meta(pattern=r"\A[\w.,:/@+-]+\Z")]
 Directive = Annotated[str, Meta(pattern=r"\A-[^\n]+\Z")]
 
-_MEMORY = re.compile(r"(\d+(?:\.\d+)?) ?([MGT])(i?)B?")
+_MEMORY = re.compile(r"\d+(\.\d+)? ?[MGT]i?B?")
 _WALLTIME = re.compile(r"(\d+-)?\d+(:\d\d){0,2}")
 _LEAST_MEMORY = 500_000_000
 
@@ -79,10 +79,11 @@ def memory_bytes(text: str) -> int:
     >>> memory_bytes("2GB"), memory_bytes("512Mi")
     (2000000000, 536870912)
     """
-    if not (found := _MEMORY.fullmatch(text)):
+    from dask.utils import parse_bytes
+
+    if not _MEMORY.fullmatch(text):
         raise ValueError(f"memory must be like '8GB' or '512MiB', not {text!r}")
-    number, prefix, binary = found.groups()
-    return round(float(number) * (1024 if binary else 1000) ** ("MGT".index(prefix) + 2))
+    return parse_bytes(text)
 
 
 def read_cluster_file(path: str | os.PathLike[str]) -> Slurm | Kubernetes:

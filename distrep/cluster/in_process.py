@@ -26,12 +26,13 @@ class InProcess:
     """Runs tasks on so many threads, which kernels and decoders keep busy side by side."""
 
     def __init__(self, threads: int = 1) -> None:
-        self._pool = ThreadPoolExecutor(threads) if threads > 1 else None
+        self._pool = ThreadPoolExecutor(threads, "distrep") if threads > 1 else None
+        self._closed = False
 
     def map(
         self, task: Callable[..., R], parts: Sequence[Any], *shared: Any
     ) -> Iterator[tuple[int, R]]:
-        attempts = [partial(_attempt, task, part, *shared) for part in parts]
+        attempts = [partial(self._attempt, task, part, *shared) for part in parts]
         if self._pool is None or len(parts) == 1:
             yield from enumerate(attempt() for attempt in attempts)
             return
@@ -49,9 +50,23 @@ class InProcess:
         return _HeldHere(self, Streamed(load, dict(enumerate(parts))))
 
     def close(self) -> None:
+        """Queued tasks fail, and are not cancelled, so that a thread that waits for one wakes."""
+        self._closed = True
         if self._pool:
-            self._pool.shutdown(wait=False, cancel_futures=True)
+            self._pool.shutdown(wait=False)
             dismiss_idle(but=1)
+
+    def _attempt(self, task: Callable[..., R], *arguments: Any, retries: int = RETRIES) -> R:
+        """As on a worker: with BLAS on one thread, and again after an error that may pass."""
+        if self._closed:
+            raise DistrepError("the job has ended")
+        try:
+            with one_blas_thread():
+                return task(*arguments)
+        except Exception as error:
+            if isinstance(error, DistrepError) or not retries:
+                raise
+        return self._attempt(task, *arguments, retries=retries - 1)
 
 
 class _HeldHere(Held):
@@ -65,17 +80,6 @@ class _HeldHere(Held):
         numbers = list(arguments)
         found = self._cluster.map(lambda n: task(self._parts[n], arguments[n], shared), numbers)
         return {numbers[at]: result for at, result in found}
-
-
-def _attempt(task: Callable[..., R], *arguments: Any, retries: int = RETRIES) -> R:
-    """As on a worker: with BLAS on one thread, and again after an error that may pass."""
-    try:
-        with one_blas_thread():
-            return task(*arguments)
-    except Exception as error:
-        if isinstance(error, DistrepError) or not retries:
-            raise
-    return _attempt(task, *arguments, retries=retries - 1)
 
 
 def _fits(nbytes: int) -> bool:

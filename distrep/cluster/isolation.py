@@ -48,6 +48,10 @@ def isolated_each(
         yield from outcomes
 
 
+def isolated(read: Callable[[T], R], file: T, timeout: float | None) -> R | UnreadableError:
+    return next(isolated_each(read, [file], timeout))
+
+
 @atexit.register
 def dismiss_idle(but: int = 0) -> None:
     """End the children that have no call to answer."""

@@ -117,6 +117,11 @@ def anchor_count(settings: Anchors, codebook: np.ndarray | None, descriptors: in
     return max(round(settings.fraction * descriptors), 1) if settings.fraction else settings.count
 
 
+def salts(seed: int) -> tuple[str, str]:
+    """For the anchors' reservoir and for the survey's, which makes them independent."""
+    return f"anchors {seed}", f"survey {seed}"
+
+
 def survey_size(count: int, anchors: Anchors, settings: Encode) -> int:
     """How many training descriptors `fit_encoder` needs, beside `count` anchors."""
     if anchors.kind == "kmeans" or settings.pooling == "residuals":

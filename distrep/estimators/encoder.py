@@ -24,6 +24,7 @@ from distrep.encoding.encoder import (
     anchor_count,
     fit_encoder,
     grid_for,
+    salts,
     survey_size,
     with_places,
 )
@@ -174,15 +175,16 @@ class AnchorEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         layout, dtype = layouts[0], np.result_type(*set(dtypes))
         own = None if isinstance(self.anchors, str) else checked_vectors(self.anchors, "anchors")
         unset = {} if own is None else {"anchors": None}
+        unset |= {"n_anchors": None} if self.fraction else {}
         recipe = recipe_of(self, "latent", _KEYS, layout.axes, **unset)
 
         count = anchor_count(recipe.anchors, own, sum(counts))
-        surveyed = survey_size(count, recipe.anchors, recipe.encode)
+        sizes = count, survey_size(count, recipe.anchors, recipe.encode)
         rows = (
             with_places(each.values.astype(dtype, copy=False), each.places, recipe.encode)
             for each in filter(None, descriptions(items, layout))
         )
-        sampled, survey = _reservoirs(rows, {"anchors": count, "survey": surveyed}, recipe.seed)
+        sampled, survey = _reservoirs(rows, sizes, recipe.seed)
         self._encoder = fit_encoder(
             sampled if own is None else own,
             survey.descriptors,
@@ -244,11 +246,11 @@ def _repeatable(items: Any) -> Any:
     return list(items) if isinstance(items, Iterator) else items
 
 
-def _reservoirs(by_item: Iterable[np.ndarray], sizes: dict[str, int], seed: int) -> list[Reservoir]:
-    """A reservoir of each size, salted as the pipeline's are."""
+def _reservoirs(by_item: Iterable[np.ndarray], sizes: Sequence[int], seed: int) -> list[Reservoir]:
+    """The anchors' reservoir and the survey's."""
     found = (
-        [Reservoir.of(rows, size, f"{name} {seed}") for name, size in sizes.items()]
-        for rows in _gathered(by_item, max(_SAMPLED_AT_ONCE, *sizes.values()))
+        [Reservoir.of(rows, *each) for each in zip(sizes, salts(seed), strict=True)]
+        for rows in _gathered(by_item, max(_SAMPLED_AT_ONCE, *sizes))
     )
     return reduce(lambda some, others: list(map(Reservoir.merge, some, others)), found)
 

@@ -15,6 +15,8 @@ import torch
 # A token is scaled to a root mean square of 1, which becomes this many levels of a byte. That
 # leaves room for the few large components, and rounds about as finely as bfloat16 computes.
 _LEVELS = 16
+# Read once: a task that asked while another ran would be told 1.
+_USERS_THREADS = torch.get_num_threads()
 
 
 class Hardware(NamedTuple):
@@ -83,9 +85,8 @@ class PatchTokens:
 @contextmanager
 def _one_thread() -> Iterator[None]:
     """A worker has one core, and sums depend on the number of threads."""
-    before = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
         yield
     finally:
-        torch.set_num_threads(before)
+        torch.set_num_threads(_USERS_THREADS)

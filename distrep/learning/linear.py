@@ -2,6 +2,7 @@
 
 The best window is often only the most telling part of an object. The windows that score nearly as
 well cover the rest, so the box that is reported is the mean of all windows, weighted by score.
+A video's box follows its cells' evidence instead.
 """
 
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ import numpy as np
 from distrep.encoding.codes import Codes
 from distrep.encoding.rows import dot_row
 from distrep.jit import kernel
+from distrep.learning.evidence import evidence_box
 from distrep.learning.lanes import LaneWeights
 from distrep.learning.search import Searcher
 from distrep.learning.windows import WindowSpace
@@ -65,7 +67,9 @@ class LinearClassifier:
             regions = tables.regions[windows[item, label]]
             shares = tables.covers[regions] * (tables.gains * scales[regions])[:, np.newaxis]
             heat[item] = (shares * cell_scores).sum(axis=0)
-            if self.space.kind.startswith("crop"):
+            if self.space.kind.startswith("crop") and len(self.space.grid) == 3:
+                boxes[item] = evidence_box(heat[item], self.space.grid)
+            elif self.space.kind.startswith("crop"):
                 boxes[item] = self._extent(cell_scores[tables.context], scales)
         return Decisions(scores, boxes, heat)
 

@@ -11,6 +11,7 @@ import numpy as np
 from distrep.anchors.index import AnchorIndex
 from distrep.pipeline.extraction import Extraction, Part
 from distrep.pipeline.job import Job
+from distrep.ragged import ungrouped
 from distrep.store.store import Arrays, Store, shelf
 
 _VERSION = 2
@@ -46,8 +47,7 @@ def duplicate_pairs(job: Job, extraction: Extraction, labels: np.ndarray) -> np.
 
     def compute() -> tuple[Arrays, dict]:
         found = dict(job.cluster.map(_signatures, parts, job.store))
-        signatures = np.concatenate([found[number] for number in range(len(parts))])
-        signatures = signatures[np.argsort(np.concatenate(members))]
+        signatures = ungrouped([found[number] for number in range(len(parts))], members)
         return {"pairs": near_pairs(signatures, labels[distinct], near)}, {}
 
     with job.stage("split"):

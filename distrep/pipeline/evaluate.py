@@ -10,6 +10,7 @@ from distrep.pipeline.encode import CodedPart, Encoding
 from distrep.pipeline.job import Job
 from distrep.pipeline.model import Judge
 from distrep.pipeline.predictions import Verdict
+from distrep.ragged import ungrouped
 from distrep.store.store import Arrays, Commit, Store, shelf
 
 _VERSION = 1
@@ -34,8 +35,7 @@ def evaluate(job: Job, encoding: Encoding, model: Commit, items: np.ndarray) -> 
         parts, members = encoding.parts(usable)
         found = dict(job.map(_decide, parts, list(map(len, members)), model))
         columns = zip(*(found[number] for number in range(len(parts))), strict=True)
-        order = np.argsort(np.concatenate(members))
-        return Decisions(*(np.concatenate(column)[order] for column in columns))._asdict(), {}
+        return Decisions(*(ungrouped(column, members) for column in columns))._asdict(), {}
 
     with job.stage("predict"):
         small = [name for name in model.digests if name.startswith("calibration.")]

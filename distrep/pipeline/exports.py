@@ -14,7 +14,7 @@ from distrep.pipeline.arrays import code_matrix, read_commits
 from distrep.pipeline.identify import DIGEST_LENGTH
 from distrep.pipeline.outputs import Entry, read_entries, read_evaluation
 from distrep.pipeline.predictions import Prediction
-from distrep.pipeline.records import PREDICTIONS, PROBLEMS, Record
+from distrep.pipeline.records import Record
 from distrep.sources.files import kind_of, without_secrets
 from distrep.store.outputs import check_destination
 from distrep.store.store import Store
@@ -22,11 +22,10 @@ from distrep.store.store import Store
 
 def check_export(store: Store, paths: Sequence[str]) -> None:
     """Refuse files that cannot be written, or that would replace each other or the store's own."""
-    own = [store.path(name) for name in (PREDICTIONS, PROBLEMS)]
     for number, path in enumerate(paths):
         if path in paths[:number]:
             raise InputError(f"{without_secrets(path)}: it is named twice")
-        check_destination(path, inputs=[store.url, *own])
+        check_destination(path, inputs=[store.url])
 
 
 def codes_npz(store: Store) -> bytes:

@@ -13,7 +13,7 @@ from distrep.pipeline.describe.describer import Describer
 from distrep.pipeline.describe.description import Description, Layout
 from distrep.pipeline.identify import Identified, refuse_changed
 from distrep.pipeline.records import ItemCounts
-from distrep.ragged import offsets_of
+from distrep.ragged import grouped, offsets_of
 from distrep.sources.items import Item
 from distrep.store.store import Commit, Store
 
@@ -65,9 +65,7 @@ class Extraction:
 
     def parts(self, items: np.ndarray) -> tuple[list[Part], list[np.ndarray]]:
         """The partitions that hold `items`, and for each which of `items` it holds."""
-        order = np.argsort(self.partition[items], kind="stable")
-        numbers, starts = np.unique(self.partition[items][order], return_index=True)
-        members = np.split(order, starts)[1:]
+        numbers, members = grouped(self.partition[items])
         parts = []
         for number, some in zip(numbers, members, strict=True):
             stored = self.describer.settings.stored

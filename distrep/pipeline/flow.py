@@ -34,13 +34,8 @@ class _Result(NamedTuple):
 
 def run_job(job: Job, request: Request) -> Summary:
     """Run or resume the job. Each stage reuses whatever the store has for it."""
-
-    def work() -> Summary:
-        summary = _run(job, request)
-        job.journal.state = "finished" if request.reaches("predict") else "stopped"
-        return summary
-
-    return with_recovery(job, work)
+    with job.journaled(whole=request.reaches("predict")):
+        return with_recovery(job, lambda: _run(job, request))
 
 
 def _run(job: Job, request: Request) -> Summary:
@@ -77,7 +72,7 @@ def _run(job: Job, request: Request) -> Summary:
         summary.mean_class_accuracy, summary.metrics = measure(tests, data.labels, data.classes)
     if encoding and model:
         summary.training, summary.model_digest = model.facts["summary"], model.facts["digest"]
-        save_run(job, summary, encoding, model, tests, request.reaches("predict"))
+        job.record = save_run(job, summary, encoding, model, tests, request.reaches("predict"))
     return summary
 
 

@@ -1,13 +1,17 @@
 """What every stage is given: a store, a cluster, and a place to say how far it has come."""
 
+import os
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from distrep.cluster.base import Cluster
-from distrep.pipeline.records import Journal, Tally
+from distrep.cluster.choice import ClusterChoice, OnDemand
+from distrep.errors import DistrepError
+from distrep.outages import outages_told
+from distrep.pipeline.records import Journal, Record, Tally
 from distrep.store.store import Arrays, Commit, Store
 
 
@@ -32,6 +36,27 @@ class Job:
     cluster: Cluster
     progress: Progress = field(default_factory=Silent)
     journal: Journal = field(default_factory=Journal)
+    record: Record | None = None  # Its own: a job that races it may replace the store's.
+
+    @contextmanager
+    def journaled(self, *, whole: bool = True) -> Iterator[None]:
+        """Note in the store how the job ends. One that does not do the `whole` has stopped."""
+        try:
+            try:
+                yield
+            except MemoryError:
+                cause = f"there is not enough memory for the {self.journal.stage} stage"
+                raise DistrepError(f"{cause}. Finished work is kept") from None
+            self.journal.state = "finished" if whole else "stopped"
+        except BaseException as error:
+            self.journal.state = "failed" if isinstance(error, Exception) else "stopped"
+            self.journal.error = (
+                str(error) if isinstance(error, DistrepError) else type(error).__name__
+            )
+            raise
+        finally:
+            with suppress(DistrepError, OSError):
+                self.journal.save(self.store)
 
     @contextmanager
     def stage(self, name: str) -> Iterator[Tally]:
@@ -70,3 +95,16 @@ class Job:
         for number, result in self.cluster.map(task, parts, *shared):
             self.progress.advance(int(sizes[number]))
             yield number, result
+
+
+@contextmanager
+def resumable(
+    store: str | os.PathLike[str] | None, choice: ClusterChoice, urls: list[str], progress: Progress
+) -> Iterator[tuple[Cluster, Job | None]]:
+    """A cluster for applying a model, and a job on it if there is a store to keep the results."""
+    with outages_told():
+        opened = None if store is None else Store.create(store)
+        with closing(OnDemand(choice, urls, opened)) as cluster:
+            job = Job(opened, cluster, progress) if opened else None
+            with job.journaled() if job else nullcontext():
+                yield cluster, job

@@ -12,7 +12,6 @@ from distrep.encoding.encoder import Encoder, arrays_under, grid_for
 from distrep.errors import UnreadableError
 from distrep.events.habits import Habits
 from distrep.learning.calibration import Calibration
-from distrep.learning.evidence import evidence_box
 from distrep.learning.intersection import IntersectionClassifier
 from distrep.learning.linear import Decisions, LinearClassifier
 from distrep.learning.windows import WindowSpace
@@ -85,19 +84,13 @@ class Judge:
         """`extents` is (items, axes, 2). The background class gets no box."""
         classes, scores = self.card.classes, decisions.scores.astype(np.float64)
         starts, ends = extents[..., :1], extents[..., 1:]
-        boxes = starts + self._shares(decisions)[:, : extents.shape[1]] * (ends - starts)
+        boxes = starts + decisions.boxes[:, : extents.shape[1]] * (ends - starts)
         chances = self.calibration.probabilities(scores) if self.calibration else scores[:, :0]
         verdicts = []
         for best, own, box, odds in zip(scores.argmax(axis=1), scores, boxes, chances, strict=True):
             edges = [] if classes[best] == self.card.background else box.ravel().tolist()
             verdicts.append(Verdict("ok", classes[best], own[best].item(), edges, odds.tolist()))
         return verdicts
-
-    def _shares(self, decisions: Decisions) -> np.ndarray:
-        space = self.card.space
-        if self.card.layout.axes == 3 and space.kind.startswith("crop"):
-            return np.array([evidence_box(heat, space.grid) for heat in decisions.heat])
-        return decisions.boxes
 
     def without_evidence(self, reason: str | None) -> Verdict:
         """For an item that failed, or that has no descriptors and so can only be background."""

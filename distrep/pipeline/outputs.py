@@ -10,8 +10,9 @@ from distrep.pipeline.encode import Encoding
 from distrep.pipeline.evaluate import Tested
 from distrep.pipeline.job import Job
 from distrep.pipeline.predictions import Prediction, predictions_csv
-from distrep.pipeline.records import PREDICTIONS, Record, Summary
+from distrep.pipeline.records import Record, Summary
 from distrep.sources.files import without_secrets
+from distrep.store.outputs import PREDICTIONS
 from distrep.store.store import Arrays, Commit, Store, shelf
 
 
@@ -37,14 +38,14 @@ def save_run(
     model: Commit,
     tests: Sequence[Tested],
     tested: bool,
-) -> None:
+) -> Record:
     """Write the predictions, then the record that makes this the store's model.
 
     A job that stopped before it `tested` leaves the same model's earlier results alone.
     """
     former = None if tested else Record.of(job.store)
     if former and former.summary.model_digest == summary.model_digest:
-        return
+        return former
     items = encoding.extraction.items
     numbers = [number for test in tests for number in test.items.tolist()]
     splits = [split for split, test in enumerate(tests, 1) for _ in test.items]
@@ -78,8 +79,10 @@ def save_run(
     partitions[encoding.extraction.shelf] = [each.partition for each in encoding.extraction.commits]
     partitions[encoding.shelf] = [each.partition for each in encoding.commits.values()]
     job.store.put(PREDICTIONS, table)
-    Record(summary, model, encoding.encoder, index, evaluation, partitions).save(job.store)
+    record = Record(summary, model, encoding.encoder, index, evaluation, partitions)
+    record.save(job.store)
     job.journal.earlier = []
+    return record
 
 
 def read_entries(store: Store, record: Record) -> list[Entry]:

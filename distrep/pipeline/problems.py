@@ -10,8 +10,9 @@ from distrep.errors import DistrepError
 from distrep.pipeline.extraction import Extraction
 from distrep.pipeline.job import Job
 from distrep.pipeline.predictions import csv_bytes
-from distrep.pipeline.records import PROBLEMS, Problem, Summary
+from distrep.pipeline.records import Problem, Summary
 from distrep.sources.source import Listing
+from distrep.store.outputs import PROBLEMS
 
 _PROBLEMS_IN_SUMMARY = 50
 

@@ -11,13 +11,13 @@ import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, get_type_hints
+from typing import Any, TypeVar, get_type_hints
 
 import msgspec
 import numpy as np
 
 from distrep.errors import InputError
-from distrep.settings import Recipe, Section
+from distrep.settings import Recipe, Section, Source
 from distrep.sources.files import Kind, is_url, without_secrets
 
 _FOLDER = Path(__file__).parents[1] / "recipes"
@@ -28,8 +28,10 @@ _RIVALS = (
     {"split.test_share", "split.folds", "split.per_class"},
     {"split.test_share", "split.folds", "split.groups"},
 )
+_AFTER_LISTING = ("source.background", "source.max_failed")
 
 Layer = dict[str, Any]
+S = TypeVar("S", bound=Section)
 
 
 def _types(section: type[Section], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -49,6 +51,16 @@ def load_recipe(
     kind: Kind = "picture",
 ) -> Recipe:
     """The recipe for items of one kind, with `settings` such as `{"train.c": 1}` on top."""
+    return _converted(_chosen(name, settings, kind), Recipe)
+
+
+def listing_settings(name: str | os.PathLike[str], settings: Mapping[str, Any]) -> Source:
+    """The part of a recipe that is needed before the items' kind is known."""
+    return _converted(_chosen(name, settings, "picture").get("source", {}), Source)
+
+
+def _chosen(name: str | os.PathLike[str], settings: Mapping[str, Any] | None, kind: Kind) -> Layer:
+    """The layers, one on top of another, as nested dictionaries."""
     layers = [*_layers(os.fspath(name), kind, ()), _checked(dict(flattened(settings or {})), "")]
     chosen: Layer = {}
     for layer in layers:
@@ -67,11 +79,15 @@ def load_recipe(
     for key, value in chosen.items():
         section, _, field = key.rpartition(".")
         (nested.setdefault(section, {}) if section else nested)[field] = value
+    return nested
+
+
+def _converted(nested: Layer, section: type[S]) -> S:
     try:
-        return msgspec.convert(nested, Recipe)
+        return msgspec.convert(nested, section)
     except msgspec.ValidationError as error:
-        cause, _, section = str(error).partition(" - at `$.")
-        raise InputError(f"{section.rstrip('`') or 'settings'}: {cause}") from None
+        cause, _, where = str(error).partition(" - at `$.")
+        raise InputError(f"{where.rstrip('`') or 'settings'}: {cause}") from None
 
 
 def parse_setting(text: str) -> tuple[str, Any]:
@@ -127,6 +143,8 @@ def _layers(name: str, kind: Kind, users: tuple[Path, ...]) -> list[Layer]:
         if isinstance(file := keys.get(key), str) and not is_url(file):
             keys[key] = str(path.parent / Path(file).expanduser())
     video = {key[6:]: keys.pop(key) for key in list(keys) if key.startswith("video.")}
+    if early := [key for key in video if key.startswith("source.") and key not in _AFTER_LISTING]:
+        raise InputError(f"{name}: {early[0]} chooses the items, so it cannot be in [video]")
     own = [_checked(keys, f"{name}: "), _checked(video, f"{name}: video.")]
     inherited = _layers(str(base), kind, (*users, path)) if base else []
     return inherited + own[: 2 if kind == "video" else 1]
@@ -145,6 +163,8 @@ def _checked(layer: Layer, where: str) -> Layer:
             words = ", ".join(_words(msgspec.inspect.type_info(TYPES[key])))
             cause = f"it takes {words}" if words and isinstance(value, str) else error
             raise InputError(f"{where}{key} cannot be {value!r}: {cause}") from None
+    if checked.get("anchors.count") and checked.get("anchors.fraction"):
+        raise InputError(f"{where}anchors.fraction would override anchors.count: give only one")
     return checked
 
 

@@ -14,10 +14,6 @@ from distrep.store.store import Commit, Store
 
 T = TypeVar("T")
 
-PREDICTIONS = "predictions.csv"
-PROBLEMS = "problems.csv"
-REPORT = "report.html"
-
 
 class Tally(Struct):
     seconds: float = 0.0

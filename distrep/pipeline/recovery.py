@@ -1,11 +1,9 @@
-"""Running a job to its end: its journal says how it went, and damaged results are made again."""
+"""Running a job to its end: damaged results are made again."""
 
 import logging
 from collections import Counter
 from collections.abc import Callable
-from contextlib import suppress
 
-from distrep.errors import DistrepError
 from distrep.pipeline.job import Job
 from distrep.pipeline.records import Summary
 from distrep.pipeline.upkeep import revoke_damaged
@@ -17,27 +15,14 @@ logger = logging.getLogger(__name__)
 def with_recovery(job: Job, work: Callable[[], Summary]) -> Summary:
     """A damaged result is revoked, and `work` is called again, so that it computes that anew."""
     damaged: Counter[str] = Counter()
-    try:
-        while True:
-            try:
-                return work()
-            except DamagedError as error:
-                damaged[error.commit.record] += 1
-                if damaged[error.commit.record] > 2:
-                    raise
-                _recover(job, error)
-            except MemoryError:
-                raise DistrepError(
-                    f"there is not enough memory for the {job.journal.stage} stage. "
-                    "Finished work is kept"
-                ) from None
-    except BaseException as error:
-        job.journal.state = "failed" if isinstance(error, Exception) else "stopped"
-        job.journal.error = str(error) if isinstance(error, DistrepError) else type(error).__name__
-        raise
-    finally:
-        with suppress(DistrepError, OSError):
-            job.journal.save(job.store)
+    while True:
+        try:
+            return work()
+        except DamagedError as error:
+            damaged[error.commit.record] += 1
+            if damaged[error.commit.record] > 2:
+                raise
+            _recover(job, error)
 
 
 def _recover(job: Job, first: DamagedError) -> None:

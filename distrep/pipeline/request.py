@@ -14,10 +14,10 @@ from distrep.learning.intersection import refuse_too_many
 from distrep.learning.windows import WindowSpace
 from distrep.pipeline.describe.describer import READS, Describer
 from distrep.pipeline.describe.description import Layout
-from distrep.pipeline.recipes import load_recipe
+from distrep.pipeline.recipes import listing_settings, load_recipe
 from distrep.pipeline.sample import read_codebook
 from distrep.pipeline.splits import check_split, most_training_items
-from distrep.settings import Recipe
+from distrep.settings import Recipe, Source
 from distrep.sources.files import Kind, kind_of
 from distrep.sources.items import Item
 from distrep.sources.source import Listing, read_source
@@ -55,16 +55,18 @@ def make_request(
     recipe_name: str | os.PathLike[str],
     settings: Mapping[str, Any],
     extractor: Callable[[str], Any] | None = None,
+    listings: dict[Source, Listing] | None = None,
     **options: Any,
 ) -> Request:
-    """`options` are the last fields of `Request`."""
+    """`options` are the last fields of `Request`. `listings` remembers those of this source."""
     if extractor:
         settings = {**settings, "features.extractor": getattr(extractor, "__name__", "function")}
-    listed_by = load_recipe(recipe_name, settings).source
-    listing = read_source(
-        source, labelled=True, group_pattern=listed_by.group_pattern, settings=listed_by
-    )
-    listing = listing._replace(items=_of_classes(listing.items, listed_by.classes))
+    listings = {} if listings is None else listings
+    listed_by = listing_settings(recipe_name, settings)
+    if listed_by not in listings:
+        whole = read_source(source, labelled=True, settings=listed_by)
+        listings[listed_by] = whole._replace(items=_of_classes(whole.items, listed_by.classes))
+    listing = listings[listed_by]
 
     kind = _usual_kind(listing.items)
     recipe = load_recipe(recipe_name, settings, kind)
@@ -76,8 +78,10 @@ def make_request(
     if recipe.train.classifier == "intersection":
         refuse_too_many(most_training_items(listing.items, recipe.split))
 
-    timed = load_recipe(recipe_name, settings, "video")
-    timed = msgspec.structs.replace(timed, features=recipe.features)
+    timed = recipe
+    if recipe.features.kind in ("ready", "custom"):
+        timed = load_recipe(recipe_name, settings, "video")
+        timed = msgspec.structs.replace(timed, features=recipe.features)
     describer = Describer.of(recipe.features, extractor or recipe.features.extractor)
     return Request(listing, recipe, timed, describer, **options)
 

@@ -8,7 +8,14 @@ import msgspec
 import numpy as np
 
 from distrep.anchors.reservoir import Reservoir
-from distrep.encoding.encoder import Encoder, anchor_count, fit_encoder, survey_size, with_places
+from distrep.encoding.encoder import (
+    Encoder,
+    anchor_count,
+    fit_encoder,
+    salts,
+    survey_size,
+    with_places,
+)
 from distrep.errors import InputError, UnreadableError
 from distrep.pipeline.describe.describer import Describer
 from distrep.pipeline.extraction import Extraction, Part, descriptions
@@ -146,10 +153,11 @@ def _sample_part(
     ]
     rows = np.concatenate(by_item)
     owners = np.repeat(strata, list(map(len, by_item)))
-    found = {_SURVEY: Reservoir.of(rows, request.sizes[_SURVEY], f"survey {request.seed}")}
+    for_anchors, for_survey = salts(request.seed)
+    found = {_SURVEY: Reservoir.of(rows, request.sizes[_SURVEY], for_survey)}
     for stratum in np.unique(strata).tolist():
         own = rows if (strata == stratum).all() else rows[owners == stratum]
-        found[stratum] = Reservoir.of(own, request.sizes[stratum], f"anchors {request.seed}")
+        found[stratum] = Reservoir.of(own, request.sizes[stratum], for_anchors)
     return found
 
 

@@ -52,8 +52,13 @@ def check_split(items: Sequence[Item], split: Split) -> None:
         )
 
 
+def uses_own_split(items: Sequence[Item], split: Split) -> bool:
+    """The source's, unless a setting asks for another."""
+    return split == Split() and items[0].split is not None
+
+
 def most_training_items(items: Sequence[Item], split: Split) -> int:
-    if split == Split() and items[0].split:
+    if uses_own_split(items, split):
         return sum(item.split == "train" for item in items)
     if split.per_class:
         return min(split.per_class * len({item.label for item in items}), len(items))
@@ -71,7 +76,7 @@ def plan_trials(
     everything, units = Trial(np.arange(len(items)), np.arange(0)), deck.units(recipe.seed)
     if split.test_share == 0:
         return Plan([everything], units, "all items train, and none test", duplicates[:0])
-    if split == Split() and items[0].split:
+    if uses_own_split(items, split):
         tests = np.array([item.split == "test" for item in items])
         trial = Trial(np.flatnonzero(~tests), np.flatnonzero(tests))
         leaks = duplicates[tests[duplicates[:, 0]] != tests[duplicates[:, 1]]]

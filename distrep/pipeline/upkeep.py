@@ -19,7 +19,7 @@ _STAGE_FOLDERS = (
 )
 # Only what distrep names is ever removed: a user may keep files of their own in a store.
 _SHELF = re.compile(r"[0-9a-f]{32}")
-_OWN_NAME = re.compile(r"\.?([0-9a-f]{32}|all|copy|fit-\d+)(\.json)?(\.json|\.[0-9a-f]{12})")
+_OWN_NAME = re.compile(r"\.?([0-9a-f]{32}(-\d+)?|all|copy|fit-\d+)(\.json)?(\.json|\.[0-9a-f]{12})")
 
 
 class StageStatus(Struct):

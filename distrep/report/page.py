@@ -11,12 +11,13 @@ import msgspec
 from distrep import __version__
 from distrep.pipeline.outputs import read_entries, read_evaluation
 from distrep.pipeline.recipes import flattened
-from distrep.pipeline.records import REPORT, Record
+from distrep.pipeline.records import Record
 from distrep.report.accuracy import Accuracy
 from distrep.report.charts import convergence
 from distrep.report.examples import Tested, choose_examples, time_lines
 from distrep.sources.files import without_secrets
 from distrep.store.digests import fingerprint
+from distrep.store.outputs import REPORT
 from distrep.store.store import Store
 
 # The seconds that thumbnails may take: at the end of a run, and when the report was asked for.

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image
 
-from distrep.cluster.isolation import isolated_each
+from distrep.cluster.isolation import isolated
 from distrep.pipeline.outputs import Entry
 from distrep.sources.files import is_url, kind_of
 from distrep.sources.items import Region
@@ -36,7 +36,7 @@ def thumbnails(entries: Sequence[Entry], seconds: float) -> list[list[str]]:
         if left > 0 and entry.extent and kind_of(entry.url) != "descriptors":
             try:
                 # The run has decoded these files before, but a server may have fallen silent since.
-                urls = next(isolated_each(_read, [entry], left if is_url(entry.url) else None))
+                urls = isolated(_read, entry, left if is_url(entry.url) else None)
             except Exception as error:  # Each file system has errors of its own.
                 logger.debug("%s: no thumbnail: %s", entry.url, error)
         found.append(urls if isinstance(urls, list) else [])

@@ -5,6 +5,7 @@ the former, and would read `::` in the latter as a chain of file systems.
 """
 
 import errno
+import hashlib
 import io
 import os
 import re
@@ -131,11 +132,8 @@ def file_stamp(url: str) -> str:
 
 def file_digest(url: str) -> str:
     """The XXH3-128 digest of the file's content, in hexadecimal."""
-    digest = xxhash.xxh3_128()
     with open_file(url) as file:
-        while block := file.read(1 << 20):
-            digest.update(block)
-    return digest.hexdigest()
+        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()  # type: ignore[call-overload]
 
 
 @contextmanager

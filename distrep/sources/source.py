@@ -37,9 +37,7 @@ class Listing(NamedTuple):
     passed_over: list[tuple[str, str]]
 
 
-def read_source(
-    source: Any, *, labelled: bool, group_pattern: str | None = None, settings: Source | None = None
-) -> Listing:
+def read_source(source: Any, *, labelled: bool, settings: Source | None = None) -> Listing:
     """List a source's items, in an order that no file system changes.
 
     Parameters
@@ -49,21 +47,19 @@ def read_source(
         manifest's columns; or a list of paths, (path, label) pairs, dicts or Items.
     labelled : bool
         Whether every item needs a label. If not, `source` may also be one file or a flat folder.
-    group_pattern : str, optional
-        A regular expression to search each path for. Its first group, or else all that it
-        matches, becomes the item's group.
     settings : Source, optional
-        How to read a VIRAT or KTH folder.
+        How to find groups, and to read a VIRAT or KTH folder.
 
     Raises
     ------
     InputError
         If the source is missing, malformed or ambiguous, or has no items.
     """
+    settings = settings or Source()
     if isinstance(source, str | os.PathLike):
         name = without_secrets(os.fspath(source))
         try:
-            listing = _read_path(os.fspath(source), labelled, settings or Source())
+            listing = _read_path(os.fspath(source), labelled, settings)
         except UnreadableError as error:
             raise InputError(f"{name}: {error}") from None
     else:
@@ -73,8 +69,8 @@ def read_source(
     if not listing.items:
         examples = "; ".join(f"{path} ({reason})" for path, reason in listing.passed_over[:3])
         raise InputError(f"{name}: it has no items" + (examples and f". Passed over: {examples}"))
-    if group_pattern is not None:
-        return listing._replace(items=_grouped(listing.items, group_pattern))
+    if settings.group_pattern is not None:
+        return listing._replace(items=_grouped(listing.items, settings.group_pattern))
     return listing
 
 
@@ -140,6 +136,7 @@ def _read_any_folder(url: str, labelled: bool, settings: Source) -> Listing:
                 annotations=settings.annotations,
                 types=settings.event_types,
                 background=settings.background_items,
+                background_label=settings.background,
                 fully_annotated=settings.fully_annotated,
             )
         )
@@ -163,6 +160,7 @@ def _is_folder(url: str) -> bool:
 
 
 def _grouped(items: list[Item], group_pattern: str) -> list[Item]:
+    """An item's group is the pattern's first group in its path, or else all that it matches."""
     try:
         pattern = re.compile(composed(group_pattern))
     except re.error as error:

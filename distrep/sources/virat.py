@@ -59,6 +59,7 @@ def read_virat(
     annotations: str | None = None,
     types: Iterable[int | str] | None = None,
     background: int = 2,
+    background_label: str = BACKGROUND,
     fully_annotated: Collection[str] = (),
 ) -> tuple[list[Item], list[tuple[str, str]]]:
     """The items below a folder, grouped by scene, and the paths passed over with their reasons.
@@ -99,7 +100,7 @@ def read_virat(
             seen.add(clip + EVENTS_SUFFIX)
             urls = notes[clip + EVENTS_SUFFIX], notes.get(clip + OBJECTS_SUFFIX)
             found = _clip_items(video, *urls, chosen, background, clip in fully_annotated)
-            items += found
+            items += [each._replace(label=each.label or background_label) for each in found]
             if not found:
                 passed_over.append((file.path, "no chosen event, and no sure background"))
         elif labelled:
@@ -110,12 +111,10 @@ def read_virat(
     return items, passed_over + [(name, "its video is missing") for name in orphans]
 
 
-def events_url(video_url: str, annotations: str | None = None) -> str | None:
-    """A video's events file: in `annotations`, or else beside it, or in `../annotations`."""
-    folder, _, name = absolute_url(video_url).rpartition("/")
-    wanted = name.rpartition(".")[0] + EVENTS_SUFFIX
-    usual = [folder, f"{folder}/annotations", f"{folder.rpartition('/')[0]}/annotations"]
-    places = usual if annotations is None else [absolute_url(annotations)]
+def events_url(video_url: str, folder: str) -> str | None:
+    """A video's events file, in a folder or in the `annotations` below it."""
+    wanted = name_of(video_url).rpartition(".")[0] + EVENTS_SUFFIX
+    places = absolute_url(folder), absolute_url(f"{folder}/annotations")
     return next((f"{place}/{wanted}" for place in places if wanted in names_in(place)), None)
 
 
@@ -163,7 +162,9 @@ def _clip_items(
     background: int,
     is_full: bool,
 ) -> list[Item]:
-    def item(name: str, label: str, start: float, end: float, track: Track) -> Item:
+    """The background items have no label yet."""
+
+    def item(name: str, label: str | None, start: float, end: float, track: Track) -> Item:
         return video._replace(
             id=f"{video.id}#{name}", label=label, start=start, end=end,
             region=enclosing(track), track=track,
@@ -183,9 +184,7 @@ def _clip_items(
             seed=name_of(events_file),
         )
         for number, track in enumerate(tracks):
-            items.append(
-                item(f"{BACKGROUND}-{number}", BACKGROUND, track[0][0], track[-1][0], track)
-            )
+            items.append(item(f"{BACKGROUND}-{number}", None, track[0][0], track[-1][0], track))
     return items
 
 

@@ -9,7 +9,16 @@ from pathlib import Path
 from distrep.errors import DistrepError, InputError
 from distrep.sources.files import absolute_url, file_system, is_url, without_secrets
 
-MARKER, RECORD, JOURNAL = _RECORDS = "distrep.json", "run.json", "journal.json"
+MARKER, RECORD, JOURNAL = "distrep.json", "run.json", "journal.json"
+PREDICTIONS, PROBLEMS, REPORT = "predictions.csv", "problems.csv", "report.html"
+# A file of one of these names belongs to a store, if this other file is beside it.
+_OWN_BESIDE = {
+    MARKER: MARKER,
+    RECORD: MARKER,
+    JOURNAL: MARKER,
+    PREDICTIONS: RECORD,
+    PROBLEMS: RECORD,
+}
 
 
 def replace_file(url: str, data: bytes) -> None:
@@ -34,9 +43,8 @@ def check_destination(path: str, inputs: Iterable[str] = ()) -> None:
     if _resolved(url) in (_resolved(absolute_url(each)) for each in inputs):
         raise InputError(f"{without_secrets(path)}: it is an input, and would be overwritten")
     folder, _, name = _resolved(url).rpartition("/")
-    if name in _RECORDS and file_system(url if is_url(url) else "file://").exists(
-        f"{folder}/{MARKER}"
-    ):
+    files = file_system(url if is_url(url) else "file://")
+    if name in _OWN_BESIDE and files.exists(f"{folder}/{_OWN_BESIDE[name]}"):
         raise InputError(f"{without_secrets(path)}: it is a store's own, and would be overwritten")
     if is_url(url):
         return

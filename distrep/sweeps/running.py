@@ -8,7 +8,7 @@ import logging
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 from distrep.cluster.choice import ClusterChoice, OnDemand
@@ -17,11 +17,10 @@ from distrep.outages import outages_told
 from distrep.pipeline.flow import run_job
 from distrep.pipeline.job import Job, Progress, Silent
 from distrep.pipeline.recipes import flattened
-from distrep.pipeline.records import PROBLEMS
 from distrep.pipeline.request import Request, make_request
-from distrep.settings import Split
+from distrep.pipeline.splits import uses_own_split
 from distrep.sources.files import without_secrets
-from distrep.store.outputs import RECORD, check_destination, write_output
+from distrep.store.outputs import PROBLEMS, RECORD, check_destination, write_output
 from distrep.store.store import Store
 from distrep.sweeps.grid import Grid, combinations
 from distrep.sweeps.table import PLOT, TABLE, Row, Sweep, described
@@ -81,11 +80,14 @@ def sweep(
     if both := [key for key in keys if key in fixed]:
         raise InputError(f"{both[0]} is both set and varied")
     source = list(source) if isinstance(source, Iterator) else source
+    request_for = partial(make_request, source, recipe, extractor=extractor, listings={})
     requests = [
         # Failed files are read again once, not for every combination.
-        _request(source, recipe, fixed | each, extractor, retry_failed and not number)
+        request_for(fixed | each, until="predict", retry_failed=retry_failed and not number)
         for number, each in enumerate(chosen)
     ]
+    if not all(map(_has_tests, requests)):
+        raise InputError("a sweep compares accuracies, so it needs test items: try --folds")
     folder = os.fspath(out or f"{os.fspath(store).rstrip('/')}/sweep").rstrip("/")
     inputs = [os.fspath(source)] if isinstance(source, str | os.PathLike) else []
     for name in TABLE, PLOT:
@@ -109,19 +111,8 @@ def sweep(
     return found
 
 
-def _request(
-    source: Any,
-    recipe: str | os.PathLike[str],
-    settings: Mapping[str, Any],
-    extractor: Callable[[str], Any] | None,
-    retry_failed: bool,
-) -> Request:
-    request = make_request(
-        source, recipe, settings, extractor, until="predict", retry_failed=retry_failed
-    )
+def _has_tests(request: Request) -> bool:
     split, items = request.recipe.split, request.listing.items
-    if split.test_share == 0 or (split == Split() and all(i.split == "train" for i in items)):
-        raise InputError("a sweep compares accuracies, so it needs test items: try --folds")
-    if "anchors.count" in settings and settings.get("anchors.fraction"):
-        raise InputError("anchors.fraction would override anchors.count: give only one of them")
-    return request
+    if uses_own_split(items, split):
+        return any(item.split == "test" for item in items)
+    return split.test_share != 0

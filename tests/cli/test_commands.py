@@ -156,3 +156,12 @@ def test_help_loads_nothing_heavy():
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "typer" in loaded
     assert not loaded & {"numba", "dask", "distributed", "zarr", "sklearn", "matplotlib"}
+
+
+def test_predict_spares_a_runs_predictions_but_may_write_in_its_own_store(distrep, small):
+    distrep("run", small.manifest, "--store", "run", *SET_SMALL)
+    refused = distrep("predict", "run", small.folder, "--out", "run/predictions.csv")
+    assert (refused.status, len(read_csv("run/predictions.csv"))) == (2, 6)
+    for _ in range(2):
+        kept = "--store", "kept", "--out", "kept/predictions.csv"
+        assert distrep("predict", "run", small.folder, *kept).status == 0

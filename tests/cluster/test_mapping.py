@@ -3,6 +3,7 @@ import os
 import threading
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
 import numpy as np  # noqa: F401  It loads a BLAS.
@@ -88,6 +89,21 @@ def test_threads_work_side_by_side_and_drop_what_is_left_after_an_error():
         released.set()
         assert dict(here.map(abs, [-1, -2])) == {0: 1, 1: 2}
     assert set(begun) <= {0, 1, 2}
+
+
+def test_closing_wakes_a_thread_that_waits_for_queued_tasks():
+    here, begun, released = InProcess(2), threading.Semaphore(0), threading.Event()
+
+    def task(_):
+        begun.release()
+        released.wait(60)
+
+    with ThreadPoolExecutor(1) as other:
+        waiting = other.submit(lambda: list(here.map(task, range(50))))
+        assert begun.acquire(timeout=60)
+        here.close()
+        released.set()
+        assert isinstance(waiting.exception(timeout=60), DistrepError | RuntimeError)
 
 
 def test_steps_are_taken_one_ahead_and_no_more(cluster):

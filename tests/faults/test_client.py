@@ -77,6 +77,15 @@ def describe(path):
     assert run(small.manifest, tmp_path / "run", settings).predictions == small.done.predictions
 
 
+def test_an_interrupted_prediction_is_stopped_and_not_killed(small, tmp_path):
+    def interrupt():
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        small.done.model.predict(small.folder, store=tmp_path, progress=At("predict", interrupt))
+    assert upkeep.status(Store.open(tmp_path)).state == "stopped"
+
+
 @pytest.mark.slow
 def test_a_script_needs_no_main_guard(small, tmp_path):
     (tmp_path / "script.py").write_text(f"""

@@ -13,14 +13,15 @@ from making_sets import STAGES, At, make_set, run, write_item
 from processes import until
 
 import distrep
-from distrep import DistrepError
+from distrep import DistrepError, api
 from distrep.cluster.in_process import InProcess
 from distrep.pipeline import upkeep
 from distrep.pipeline.job import Job
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def fragile():
+    """New for each test: on a busy machine, Dask may fail to replace a frozen worker."""
     with processes(2) as client:
         yield client
 
@@ -29,7 +30,6 @@ def fragile():
 @pytest.mark.parametrize("harm", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "frozen"])
 @pytest.mark.parametrize("stage", STAGES)
 def test_a_worker_is_lost(small, tmp_path, fragile, stage, harm):
-    fragile.wait_for_workers(2, timeout=120)
     before = set(fragile.nthreads())
     moment = At(stage, lambda: signal_a_worker(fragile, harm), 3 if stage == "train" else 1)
     done = run(small.manifest, tmp_path, client=fragile, progress=moment)
@@ -81,6 +81,17 @@ def test_two_runs_at_once(small, tmp_path, other):
         first.store.remove(each.name)
     assert upkeep.verify(Job(first.store, InProcess()))[1] == []
     assert distrep.load(tmp_path).digest in (first.model_digest, second.model_digest)
+
+
+def test_a_run_keeps_its_own_results_when_another_ends_just_after(small, tmp_path, monkeypatch):
+    def then_another(*arguments):
+        monkeypatch.undo()
+        summary = api.run_job(*arguments)
+        assert run(small.manifest, tmp_path, {"seed": 1}).model_digest != small.digest
+        return summary
+
+    monkeypatch.setattr(api, "run_job", then_another)
+    assert run(small.manifest, tmp_path).model.digest == small.digest
 
 
 def test_a_file_that_changes_while_it_is_read_is_not_stored_as_the_old_one(tmp_path):

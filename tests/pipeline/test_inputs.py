@@ -150,7 +150,8 @@ def test_a_custom_extractor(small, tmp_path):
     assert done.predictions[1].status == "empty"
     assert [each[1:] for each in done.predictions[2:]] == [e[1:] for e in small.done.predictions]
     with pytest.raises(InputError, match="trained with the extractor"):
-        done.model.predict(small.folder)
+        distrep.load(done).predict(small.folder)
+    assert done.model.predict(small.rows[:1])[0].label == "ant"
     model = distrep.load(done, extractor=extractor)
     assert model.predict(small.rows[:1])[0].label == "ant"
 

@@ -2,6 +2,7 @@ import pytest
 
 from distrep import InputError
 from distrep.pipeline.recipes import BUILT_IN, load_recipe, parse_setting
+from distrep.pipeline.request import make_request
 
 
 @pytest.mark.parametrize(
@@ -35,6 +36,7 @@ def test_settings_as_they_are_typed(text, value):
         ("train.c=nan", "train.c cannot be nan"),
         ("train.c=inf", "train.c cannot be inf"),
         ("encode.kernel=gauss", "it takes .*gaussian"),
+        ("anchors.count=5 anchors.fraction=0.1", "give only one"),
         ("split.folds=3 split.per_class=4", "choose one"),
         ("train.classifier=intersection train.windows=crop", "need the linear classifier"),
     ],
@@ -72,3 +74,18 @@ def test_files_that_are_refused(tmp_path, text, cause):
     (tmp_path / "a.toml").write_text(text)
     with pytest.raises(InputError, match=cause):
         load_recipe(tmp_path / "a.toml")
+
+
+def test_only_the_layers_for_the_items_kind_must_agree(tmp_path):
+    (tmp_path / "mine.toml").write_text('[video]\nencode.pooling = "residuals"')
+    settings = {"train.classifier": "intersection", "train.windows": "pyramid"}
+    request = make_request([("a.jpg", "a"), ("b.jpg", "b")], tmp_path / "mine.toml", settings)
+    assert request.recipe.encode.pooling == "weights"
+    with pytest.raises(InputError, match="residuals can be negative"):
+        make_request([("a.mp4", "a"), ("b.mp4", "b")], tmp_path / "mine.toml", settings)
+
+
+def test_what_chooses_the_items_cannot_depend_on_their_kind(tmp_path):
+    (tmp_path / "mine.toml").write_text("[video]\nsource.classes = 2")
+    with pytest.raises(InputError, match=r"mine\.toml: source\.classes chooses the items"):
+        load_recipe(tmp_path / "mine.toml")

@@ -54,7 +54,7 @@ def test_test_items_have_no_effect(small, tmp_path):
 
 
 def test_anchors_are_descriptors_of_training_items(small, tmp_path):
-    done = run(small.rows, tmp_path, {"encode.dimensions": 0, "anchors.fraction": 1.0})
+    done = run(small.rows, tmp_path, {"encode.dimensions": 0, "anchors.count": 10**6})
     files = [row["path"] for row in small.rows if row["split"] == "train"]
     trained = {values.tobytes() for file in files for values in np.load(file)["values"]}
     assert {anchor.tobytes() for anchor in done.model.model.encoder.index.anchors} == trained

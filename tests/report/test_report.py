@@ -8,10 +8,11 @@ import pytest
 import distrep
 from distrep.pipeline.outputs import Entry, read_entries
 from distrep.pipeline.predictions import Prediction
-from distrep.pipeline.records import REPORT, Metrics, Record
+from distrep.pipeline.records import Metrics, Record
 from distrep.report.accuracy import Accuracy, mean_interval
 from distrep.report.page import report_html, update_report
 from distrep.sources.source import read_source
+from distrep.store.outputs import REPORT
 from distrep.store.store import Store
 
 MARKUP = '"><img src=x onerror=console.error(1)></title>'

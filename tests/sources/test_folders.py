@@ -5,6 +5,7 @@ import fsspec
 import pytest
 
 from distrep.errors import InputError
+from distrep.settings import Source
 from distrep.sources.items import Item
 from distrep.sources.source import read_source
 
@@ -109,7 +110,8 @@ def test_groups_from_a_pattern(tmp_path):
     make(tmp_path, "run/ann_1.avi", "run/bob_2.avi")
 
     def groups(pattern):
-        return [i.group for i in read_source(tmp_path, labelled=True, group_pattern=pattern).items]
+        settings = Source(group_pattern=pattern)
+        return [i.group for i in read_source(tmp_path, labelled=True, settings=settings).items]
 
     assert groups(r"/([a-z]+)_") == ["ann", "bob"]
     assert groups(r"\d") == ["1", "2"]

@@ -3,7 +3,9 @@ import pytest
 from making_videos import numbered, write_video
 
 from distrep.errors import InputError
+from distrep.settings import Source
 from distrep.sources.items import Region
+from distrep.sources.source import read_source
 from distrep.sources.tracks import meet
 from distrep.sources.video import probe
 from distrep.sources.virat import events_url, is_virat, read_events, read_virat
@@ -42,6 +44,18 @@ def background(items):
     return [item for item in items if item.label == "background"]
 
 
+def test_background_takes_the_name_that_the_settings_give_it(release):
+    usual, renamed = (
+        read_source(release, labelled=True, settings=Source(background=name)).items
+        for name in ("background", "idle")
+    )
+    assert [item.id for item in renamed if item.label == "idle"] == [
+        e.id for e in background(usual)
+    ]
+    assert background(usual)
+    assert not background(renamed)
+
+
 def test_events_become_items_that_follow_their_boxes(release):
     items, passed_over = read_virat(str(release), background=0)
     assert [(item.label, item.group, item.start, item.end) for item in items] == [
@@ -57,7 +71,7 @@ def test_events_become_items_that_follow_their_boxes(release):
 def test_background_moves_and_keeps_clear_of_every_event(release):
     items, _ = read_virat(str(release), types=["carrying"])
     clip = str(release / "videos" / f"{FULL}.mp4")
-    events = read_events(events_url(clip), probe(clip))
+    events = read_events(events_url(clip, str(release)), probe(clip))
     pieces = background(items)
     assert any(len({box for _, box in piece.track}) > 5 for piece in pieces)
     assert not any(meet(piece.track, event.track) for piece in pieces for event in events)

@@ -14,7 +14,9 @@ from making_videos import texture, write_video
 
 import distrep
 from distrep.errors import InputError
+from distrep.pipeline import upkeep
 from distrep.sources.video import Video
+from distrep.store.store import Store
 
 
 @pytest.fixture(scope="module")
@@ -59,6 +61,8 @@ def test_workers_and_resuming_change_nothing(trimmed, long_scene, scanned, clien
     assert scan(workers=0) == (0, 2)
     next((tmp_path / "store" / "scan").glob("*/*-1.json")).unlink()
     assert scan(workers=0) == (1, 1)
+    (abandoned,) = upkeep.leftovers(Store.open(tmp_path / "store"))
+    assert (abandoned.why, abandoned.name[:5]) == ("abandoned", "scan/")
     shutil.rmtree(next((tmp_path / "store" / "scan").glob("*/*-0.*/steps")))
     assert scan(workers=0) == (1, 1)
 

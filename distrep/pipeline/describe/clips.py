@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from distrep.cluster.isolation import isolated_each
+from distrep.cluster.isolation import isolated
 from distrep.errors import UnreadableError
 from distrep.features.cuboids import Cuboids
 from distrep.features.flow import FlowHistograms
@@ -71,7 +71,7 @@ def describe_clips(
 
 
 def probed(url: str, timeout: float | None) -> VideoInfo | UnreadableError:
-    return next(isolated_each(probe, [url], timeout))
+    return isolated(probe, url, timeout)
 
 
 def is_long(item: Item, info: VideoInfo) -> bool:
@@ -111,7 +111,7 @@ def read_pass(
     start = min(piece.start or 0 for piece in work.pieces) if work.info.seekable else 0
     end = min(max(piece.end or np.inf for piece in work.pieces), work.info.duration)
     read = partial(_read, video_descriptor(settings))
-    found = next(isolated_each(read, [work.pieces], allowance(timeout, end - start)))
+    found = isolated(read, work.pieces, allowance(timeout, end - start))
     return [found] * len(work.pieces) if isinstance(found, UnreadableError) else found
 
 

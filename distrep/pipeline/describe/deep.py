@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -17,13 +17,15 @@ from distrep.sources.stills import Stills, read_stills
 
 # Pictures are decoded this many at a time, which spreads the cost of asking the child process.
 _PICTURES_A_CALL = 16
+# By now the name holds a version, and finding a network in a folder hashes its weights.
+_found = lru_cache(maxsize=1)(find_network)
 
 
 def describe_deep(
     items: Sequence[Item], settings: Features, timeout: float | None
 ) -> Iterator[Outcome]:
     """The network's batches run on across items, so only the last is short."""
-    network = find_network(settings.model)
+    network = _found(settings.model)
     from distrep.pipeline.describe.network import load_network  # Its imports are an extra.
 
     tokens_of = load_network(network, settings.patches)

@@ -18,15 +18,15 @@ _UNSAFE = ("auto_map", "quantization_config", "transformers_weights", "attn_impl
 _loading = threading.Lock()
 
 
-def load_network(network: Network, patches: int, hardware: Hardware | None = None) -> PatchTokens:
+def load_network(network: Network, patches: int) -> PatchTokens:
     """Each process loads it once. transformers changes torch's global state while it does."""
     with _loading:
-        return _load(network, patches, hardware)
+        return _load(network, patches)
 
 
 @lru_cache(maxsize=1)
-def _load(network: Network, patches: int, hardware: Hardware | None) -> PatchTokens:
-    hardware = hardware or Hardware.best(patches)
+def _load(network: Network, patches: int) -> PatchTokens:
+    hardware = Hardware.best(patches)
     stated = json.loads((network.folder / "config.json").read_bytes())
     stated = {key: v for key, v in stated.items() if not (key in _UNSAFE or key.startswith("_"))}
     try:

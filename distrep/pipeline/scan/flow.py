@@ -3,15 +3,13 @@
 import math
 import os
 import time
-from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple, cast, get_args
 
-from distrep.cluster.choice import ClusterChoice, OnDemand
+from distrep.cluster.choice import ClusterChoice
 from distrep.errors import InputError
 from distrep.events.matching import Rule
-from distrep.outages import outages_told
-from distrep.pipeline.job import Job, Progress
+from distrep.pipeline.job import Progress, resumable
 from distrep.pipeline.model import Model
 from distrep.pipeline.scan.copies import copy_paths, draw_copies
 from distrep.pipeline.scan.results import Scan, evaluate_scan
@@ -20,7 +18,6 @@ from distrep.pipeline.scan.videos import Scanner, habits_of
 from distrep.sources.items import Item
 from distrep.sources.naming import numbered_apart
 from distrep.sources.source import read_files
-from distrep.store.store import Store
 
 
 class ScanRequest(NamedTuple):
@@ -51,7 +48,7 @@ class ScanRequest(NamedTuple):
         if not 0 < timeout <= 1e6:
             raise InputError(f"the timeout must be from 0 to a million seconds, not {timeout:g}")
         videos = _videos([sources] if isinstance(sources, str | os.PathLike) else sources)
-        truths = None if truth is None else read_truth(truth, videos, model.card.classes)
+        truths = None if truth is None else read_truth(truth, videos, model.card)
         copies = None if draw is None else copy_paths(os.fspath(draw), videos)
         return ScanRequest(model, videos, truths, cast(Rule, rule), min_score, copies, timeout)
 
@@ -64,14 +61,12 @@ def run_scan(
 ) -> Scan:
     card, began = request.model.card, time.perf_counter()
     urls = [video.url for video in request.videos]
-    with outages_told(), closing(OnDemand(choice, urls)) as cluster:
-        job = None if store is None else Job(Store.create(store), cluster, progress)
+    with resumable(store, choice, urls, progress) as (cluster, job):
         scanner = Scanner(request.model, request.min_score, request.timeout, cluster, progress, job)
         videos = scanner(request.videos)
-    scanner.tally.seconds = time.perf_counter() - began
-    if job:
-        job.journal.stages["scan"], job.journal.state = scanner.tally, "finished"
-        job.journal.save(job.store)
+        scanner.tally.seconds = time.perf_counter() - began
+        if job:
+            job.journal.stages["scan"] = scanner.tally
 
     if request.copies:
         draw_copies(videos, request.copies, card.classes, progress)

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 from distrep.errors import InputError
 from distrep.events.matching import Occurrence
+from distrep.pipeline.model import Card
+from distrep.settings import Source
 from distrep.sources.annotations import name_of, names_in, timing_of
 from distrep.sources.files import absolute_url, is_url, without_secrets
 from distrep.sources.items import Item
@@ -28,7 +30,7 @@ class Truth(NamedTuple):
         return self.labels is None or label in self.labels
 
 
-def read_truth(truth: Any, videos: Sequence[Item], classes: Sequence[str]) -> list[Truth]:
+def read_truth(truth: Any, videos: Sequence[Item], card: Card) -> list[Truth]:
     """`truth` is a VIRAT events file or a folder of them, or else whatever a manifest can be."""
     path = os.fspath(truth) if isinstance(truth, str | os.PathLike) else ""
     shown = without_secrets(path) or "the truth"
@@ -37,15 +39,14 @@ def read_truth(truth: Any, videos: Sequence[Item], classes: Sequence[str]) -> li
             raise InputError(f"{shown}: it is for one video; for several, name its folder")
         truths = [_from_virat(videos[0], absolute_url(path))]
     elif path and (names := names_in(absolute_url(path))) and names != [name_of(path)]:
-        places = path, f"{path}/annotations"
-        urls = [events_url(v.url, places[0]) or events_url(v.url, places[1]) for v in videos]
+        urls = [events_url(video.url, path) for video in videos]
         if not any(urls):
             raise InputError(f"{shown}: it has no *{EVENTS_SUFFIX} file for any of the videos")
         truths = list(map(_from_virat, videos, urls))
     else:
         truths = _from_manifest(read_source(truth, labelled=True).items, videos, shown)
     labels = {event.label for each in truths for event in each.events}
-    if unknown := sorted(labels - {*classes, "background"}):
+    if unknown := sorted(labels - {*card.classes, card.background or Source().background}):
         logger.warning("the model has no class '%s', so those events are not counted", unknown[0])
     return truths
 

@@ -14,12 +14,13 @@ from typing import NamedTuple
 import numpy as np
 
 from distrep.cluster.base import Cluster
-from distrep.cluster.isolation import isolated_each
+from distrep.cluster.isolation import isolated
 from distrep.errors import InputError, UnreadableError
 from distrep.events.habits import STEP, Habits
 from distrep.events.matching import Occurrence
 from distrep.events.sightings import Sighting, is_event, merged
 from distrep.pipeline.describe.clips import probed
+from distrep.pipeline.describe.describer import Describer
 from distrep.pipeline.describe.stretches import STRETCH, allowance
 from distrep.pipeline.identify import Identified, identify, refuse_changed
 from distrep.pipeline.job import Job, Progress
@@ -39,6 +40,7 @@ class _Task(NamedTuple):
     video: int
     url: str
     stretches: range
+    seekable: bool
 
 
 def habits_of(model: Model) -> Habits:
@@ -75,7 +77,8 @@ class Scanner:
                 count = stretch_count(infos[number].duration)
                 found[number] = keeper.load(number, count) if keeper else {}
                 missing = [n for n in range(count) if n not in found[number]]
-                tasks += [_Task(number, video.url, run) for run in _runs(missing, infos[number])]
+                seekable = infos[number].seekable
+                tasks += [_Task(number, video.url, r, seekable) for r in _runs(missing, seekable)]
                 self.tally.partitions_reused += len(found[number])
 
         if tasks:
@@ -118,7 +121,8 @@ class _Keeper:
         named = list(enumerate(identify(job, videos)))
         self.errors = {n: each for n, each in named if isinstance(each, UnreadableError)}
         self._videos = {n: each for n, each in named if isinstance(each, Identified)}
-        self._store, self._shelf = job.store, shelf("scan", _VERSION, model.digest)
+        described = Describer(model.card.features).fingerprint
+        self._store, self._shelf = job.store, shelf("scan", _VERSION, model.digest, described)
         job.journal.stage = "scan"
         self._commits: dict[str, Commit] = job.use(self._shelf)
 
@@ -147,17 +151,17 @@ def _info(url: str, timeout: float) -> VideoInfo | UnreadableError:
     return probed(url, timeout)
 
 
-def _runs(missing: list[int], info: VideoInfo) -> list[range]:
+def _runs(missing: list[int], seekable: bool) -> list[range]:
     """A video that cannot be entered in the middle is read once, by one worker."""
-    if info.seekable or not missing:
+    if seekable or not missing:
         return [range(n, n + 1) for n in missing]
     return [range(missing[0], missing[-1] + 1)]
 
 
 def _scan(task: _Task, model: Model, timeout: float) -> list[Arrays] | UnreadableError:
-    seconds = STRETCH * (task.stretches.stop if len(task.stretches) > 1 else 1)
+    seconds = STRETCH * (1 if task.seekable else task.stretches.stop)
     scan = partial(scan_stretches, model.fresh(), task.url)
-    found = next(isolated_each(scan, [task.stretches], allowance(timeout, seconds)))
+    found = isolated(scan, task.stretches, allowance(timeout, seconds))
     return found if isinstance(found, UnreadableError) else list(map(_packed, found))
 
 

@@ -16,6 +16,7 @@ from distrep.learning.solver import Examples, State
 from distrep.learning.windows import WindowSpace
 from distrep.pipeline.encode import CodedPart, Encoding
 from distrep.pipeline.job import Job
+from distrep.ragged import grouped, ungrouped
 from distrep.settings import Recipe
 from distrep.store.store import Commit, DamagedError
 
@@ -60,9 +61,8 @@ class HeldItems:
         self.ahead = self._held.ahead
         self._members = members
         self._labels = labels
-        self._order = np.argsort(np.concatenate(members))
-        self._part = np.repeat(np.arange(len(parts)), list(map(len, members)))[self._order]
-        self._row = np.concatenate([np.arange(len(some)) for some in members])[self._order]
+        self._part = ungrouped([np.full(len(some), n) for n, some in enumerate(members)], members)
+        self._row = ungrouped([np.arange(len(some)) for some in members], members)
 
     def search(self, weights: LaneWeights, window_count: int, imputed: np.ndarray) -> Found:
         arguments = [(window_count, self._labels[some], imputed[some]) for some in self._members]
@@ -72,13 +72,12 @@ class HeldItems:
         return self._in_item_order(_best_windows, [None] * len(self._members), weights)[0]
 
     def box_rows(self, items: np.ndarray, boxes: np.ndarray) -> tuple[Codes, np.ndarray]:
-        order = np.argsort(self._part[items], kind="stable")
-        numbers, starts = np.unique(self._part[items][order], return_index=True)
-        requests = zip(numbers.tolist(), np.split(order, starts[1:]), strict=True)
+        numbers, places = grouped(self._part[items])
+        requests = zip(numbers, places, strict=True)
         arguments = {number: (self._row[items[some]], boxes[some]) for number, some in requests}
         found = self._held.map(_box_rows, arguments, None)
         sums, scales = zip(*(found[number] for number in arguments), strict=True)
-        joined, back = Codes.join(sums), np.argsort(order)
+        joined, back = Codes.join(sums), np.argsort(np.concatenate(places))
         in_order = (np.diff(back) == 1).all()
         return joined if in_order else joined.take(back), np.concatenate(scales)[back]
 
@@ -87,7 +86,7 @@ class HeldItems:
     ) -> list[np.ndarray]:
         found = self._held.map(task, dict(enumerate(arguments)), weights)
         columns = zip(*(found[number] for number in range(len(arguments))), strict=True)
-        return [np.concatenate(column)[self._order] for column in columns]
+        return [ungrouped(column, self._members) for column in columns]
 
 
 def _load(space: WindowSpace, part: CodedPart) -> Searcher:

@@ -43,7 +43,7 @@ def train(
         classes=examples.classes,
         background=examples.background,
     )
-    space = WindowSpace.of(recipe.train, encoding.grid)
+    space = card.space
     inputs = _VERSION, encoding.shelf, card, recipe.seed, examples.keys, examples.labels
     cold = shelf("train", inputs, examples.units)
     if last and (not _can_continue(last, card) or job.store.commit(cold, "all")):
