@@ -1,6 +1,5 @@
 """The two classifiers as `selection` sees them: fits on one set of items, under varying costs."""
 
-from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
@@ -29,11 +28,13 @@ class NoCheckpoints:
 
 
 class LatentLearner:
-    """The final fit starts where the last trial ended, so that calibration costs few rounds.
+    """Later fits start where the first trial ended, so that calibration costs few rounds.
+
+    An item that a later trial holds out has no cost there, so its multipliers start at 0.
 
     Attributes
     ----------
-    start : the imputed windows and the constraints from which `fit` starts, if any
+    start : the imputed windows and the constraints from which fits start, if any
     rounds : how many all fits have taken
     """
 
@@ -54,18 +55,21 @@ class LatentLearner:
         self.rounds = 0
 
     def trial_scores(self, costs: np.ndarray) -> np.ndarray:
-        state = self._solve(self._solver.cold_start, costs, max(self._gap, LOOSE_GAP))
-        self.start = state.imputed, state.constraints
+        state = self._solve(costs, max(self._gap, LOOSE_GAP))
+        self.start = self.start or (state.imputed, state.constraints)
         return self._class_scores(LaneWeights.of(state.weights))
 
     def fit(self, costs: np.ndarray) -> State:
-        if start := self.start:
-            return self._solve(lambda: self._solver.warm_start(*start, costs), costs, self._gap)
-        return self._solve(self._solver.cold_start, costs, self._gap)
+        return self._solve(costs, self._gap)
 
-    def _solve(self, begin: Callable[[], State], costs: np.ndarray, gap: float) -> State:
+    def _first_state(self, costs: np.ndarray) -> State:
+        if self.start:
+            return self._solver.warm_start(*self.start, costs)
+        return self._solver.cold_start()
+
+    def _solve(self, costs: np.ndarray, gap: float) -> State:
         self._fits += 1
-        state = self._checkpoints.restore(self._fits) or begin()
+        state = self._checkpoints.restore(self._fits) or self._first_state(costs)
         while not state.done:
             state = self._solver.round(state, costs, gap)
             self._checkpoints.offer(self._fits, state)

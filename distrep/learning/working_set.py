@@ -93,9 +93,9 @@ class Group:
             due = np.flatnonzero((gaps > quiet) | (number % _FULL_PASS_EVERY == 0))
             negligible = max(quiet, _QUIET * goal)
             ascend(self._block, *grams, random.permutation(due), weights, gaps, negligible)
-            if gaps.mean() <= goal:
+            if (mean := gaps.mean()) <= goal:
                 return
-            quiet = _QUIET * gaps.mean()
+            quiet = _QUIET * mean
 
     def support(self) -> np.ndarray:
         """The constraints that the weights rest on. One that has become the truth is not."""

@@ -1,10 +1,15 @@
 import numpy as np
 import pytest
+from scipy import sparse
 from scipy.special import softmax
 
+from distrep.encoding.codes import Codes
 from distrep.learning.calibration import fit_calibration
-from distrep.learning.learners import KernelLearner
+from distrep.learning.learners import KernelLearner, LatentLearner
+from distrep.learning.search import Searcher
 from distrep.learning.selection import select
+from distrep.learning.solver import Examples
+from distrep.learning.windows import WindowSpace
 from distrep.settings import Train
 
 
@@ -54,6 +59,17 @@ def test_cross_validation_picks_the_better_c_and_holds_units_out_whole():
     assert select(learner, labels, units, Train(c=(300, 0.001))).c == 300
     assert np.sum(learner.held_out[:5], axis=0).tolist() == [1] * 150
     assert all(np.ptp(mask.reshape(-1, 3) * 1, axis=1).max() == 0 for mask in learner.held_out)
+
+
+def test_a_later_trial_knows_nothing_of_the_items_that_it_holds_out():
+    # Each item has an anchor to itself, so only an item that was trained on can score.
+    space, labels = WindowSpace.of(Train(), (1, 1)), np.arange(20) % 2
+    searcher = Searcher(Codes.from_scipy(sparse.eye_array(20, format="csr")), space)
+    learner = LatentLearner(Examples.in_memory(searcher, labels), space, Train(), seed=0)
+    for fold in range(5):
+        held_out = np.arange(20) % 5 == fold
+        scores = learner.trial_scores(3.0 * ~held_out)
+        assert scores.any(axis=1).tolist() == (~held_out).tolist()
 
 
 @pytest.mark.parametrize(("items", "trials"), [(300, 1), (20, 5)])
