@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import distrep
-from distrep.cli.run import parsed_settings
+from distrep.cli.options import parsed_settings
 from distrep.cli.sweep import say_sweep
 from distrep.cli.terminal import shown_progress
 from distrep.sweeps.grid import parse_grid
