@@ -64,6 +64,11 @@ class _Batch(NamedTuple):
     k: int
     found: np.ndarray
 
+    @staticmethod
+    def of(queries: np.ndarray, best: np.ndarray, k: int, found: np.ndarray) -> "_Batch":
+        queries = native(queries)
+        return _Batch(_words(queries), _bases(queries), best, k, found)
+
 
 class _Scratch(NamedTuple):
     """For each of a few queries: its bound, and the scores and first columns of the tiles it keeps.
@@ -109,7 +114,7 @@ class IntegerLists:
     ) -> tuple[np.ndarray, np.ndarray]:
         """`limit` is one for all the queries, or one for each."""
         best = _limit_keys(limit, (len(queries), 1 if k == 1 else _round_up(k, tiles.KEYS)))
-        batch = _Batch(*_prepare(queries), best, k, np.empty((0, 2), np.int64))
+        batch = _Batch.of(queries, best, k, np.empty((0, 2), np.int64))
         for some in (visits[:, :_FIRST_ROUND], visits[:, _FIRST_ROUND:]):
             if some.size:
                 self._visit(batch, some)
@@ -117,7 +122,7 @@ class IntegerLists:
 
     def pairs(self, queries: np.ndarray, limit: float | np.ndarray, visits: np.ndarray) -> Pairs:
         found = np.empty((min(_PAIRS_EXPECTED, len(queries) * len(self._packed.tags)), 2), np.int64)
-        batch = _Batch(*_prepare(queries), _limit_keys(limit, (len(queries), 1)), 0, found)
+        batch = _Batch.of(queries, _limit_keys(limit, (len(queries), 1)), 0, found)
         if (count := self._visit(batch, visits)) > len(found):
             found = np.empty((count, 2), np.int64)
             self._visit(batch._replace(found=found), visits)
@@ -227,22 +232,27 @@ def _mark(scores: np.ndarray, size: int, bound: int, masks: np.ndarray, columns:
     return count
 
 
-def _prepare(queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The queries' words and bases."""
-    elements, bases = _elements(queries), np.empty(len(queries), np.int64)
-    _shift_queries(native(queries), elements, bases)
-    return elements.view(np.int32), bases
+def _words(queries: np.ndarray) -> np.ndarray:
+    """Queries that suit the instruction are not copied: that would be much of a small search."""
+    elements = queries
+    if _SHIFT or DOT.element is not np.int8 or queries.shape[1] % DOT.group:
+        elements = _elements(queries)
+        np.subtract(queries, _SHIFT, out=elements[:, : queries.shape[1]], casting="unsafe")
+    words = np.require(elements.view(np.int32), requirements="A")
+    words.flags.writeable = False
+    return words
 
 
 @kernel
-def _shift_queries(queries: np.ndarray, elements: np.ndarray, bases: np.ndarray) -> None:
+def _bases(queries: np.ndarray) -> np.ndarray:
+    bases = np.empty(len(queries), np.int64)
     for i in range(len(queries)):
         base = np.int32(0)
         for j in range(queries.shape[1]):
             value = np.int32(queries[i, j])
-            elements[i, j] = value - _SHIFT
             base = np.int32(base + (value - _SHIFT) * (value + _SHIFT - 254))
         bases[i] = base
+    return bases
 
 
 @kernel

@@ -136,6 +136,13 @@ def test_strided_and_read_only_arrays():
     assert_exact(values[::-2, ::3], np.asfortranarray(values[:20, :10]), 4)
 
 
+def test_queries_that_start_at_an_odd_address():
+    queries = np.random.default_rng(0).integers(256, size=1 + 20 * 8, dtype=np.uint8)[1:]
+    queries = queries.reshape(20, 8)
+    assert AnchorIndex(queries).nearest(queries, 1)[0].ravel().tolist() == list(range(20))
+    assert queries.flags.writeable
+
+
 def test_the_index_keeps_its_own_anchors():
     anchors = random_bytes(10, 4)
     index, queries = AnchorIndex(anchors), anchors.copy()
