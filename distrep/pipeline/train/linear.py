@@ -16,11 +16,14 @@ from distrep.learning.solver import Examples, State
 from distrep.learning.windows import WindowSpace
 from distrep.pipeline.encode import CodedPart, Encoding
 from distrep.pipeline.job import Job
-from distrep.ragged import grouped, ungrouped
+from distrep.ragged import grouped, runs, ungrouped
 from distrep.settings import Recipe
 from distrep.store.store import Commit, DamagedError
 
 _CHECKPOINT_SECONDS = 10
+# The search of a part reads all the weights. Where its codes are far smaller than those, cores
+# only wait for the memory that they share, so partitions are held joined, up to this size.
+_JOINED_BYTES, _FEWEST_JOINED = 2**22, 8
 
 
 def latent_learner(
@@ -57,9 +60,12 @@ class HeldItems:
     ) -> None:
         norm_bytes = 4 * len(space.tables.boxes)
         sizes = [part.nbytes + norm_bytes * len(part.rows) for part in parts]
-        self._held = job.cluster.hold(partial(_load, space), parts, sizes)
+        joined = list(runs(sizes, max(len(parts) // _FEWEST_JOINED, 1), _JOINED_BYTES))
+        self._held = job.cluster.hold(
+            partial(_load, space), [parts[run] for run in joined], [sum(sizes[r]) for r in joined]
+        )
         self.ahead = self._held.ahead
-        self._members = members
+        self._members = members = [np.concatenate(members[run]) for run in joined]
         self._labels = labels
         self._part = ungrouped([np.full(len(some), n) for n, some in enumerate(members)], members)
         self._row = ungrouped([np.arange(len(some)) for some in members], members)
@@ -89,8 +95,8 @@ class HeldItems:
         return [ungrouped(column, self._members) for column in columns]
 
 
-def _load(space: WindowSpace, part: CodedPart) -> Searcher:
-    return Searcher(part.load(), space)
+def _load(space: WindowSpace, parts: list[CodedPart]) -> Searcher:
+    return Searcher(Codes.join([part.load() for part in parts]), space)
 
 
 def _loss_augmented(searcher: Searcher, arguments: tuple, weights: LaneWeights) -> Found:
