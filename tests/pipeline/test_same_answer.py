@@ -8,6 +8,7 @@ from making_clusters import threads
 from making_sets import computed, make_set, run, without_split, write_item
 
 import distrep
+from distrep.pipeline.train import linear
 
 
 def test_two_workers(small, tmp_path, client):
@@ -20,6 +21,11 @@ def test_a_users_own_threads(small, tmp_path, memory):
     with threads(memory_limit=memory) as client:
         assert run(small.manifest, tmp_path, client=client).model_digest == small.digest
         assert client.submit(sum, [1, 2]).result() == 3
+
+
+def test_partitions_that_are_held_joined(small, tmp_path, monkeypatch):
+    monkeypatch.setattr(linear, "_FEWEST_JOINED", 2)
+    assert run(small.manifest, tmp_path).model_digest == small.digest
 
 
 def test_descriptors_that_are_not_stored(small, tmp_path):
