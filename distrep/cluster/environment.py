@@ -11,6 +11,9 @@ from distributed import Security
 _SETTINGS = {
     # The profiler's sampling takes the GIL from short tasks, and nobody is there to read it.
     "distributed.worker.profile.enabled": False,
+    # At their usual pace, these checks of each process's own health take 1% of a core.
+    "distributed.admin.tick.interval": "500ms",
+    "distributed.admin.system-monitor.interval": "2s",
     "distributed.scheduler.worker-ttl": "60s",
     "distributed.admin.large-graph-warning-threshold": "1TB",
 }

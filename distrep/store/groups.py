@@ -27,7 +27,8 @@ def write_group(url: str, arrays: Mapping[str, np.ndarray]) -> None:
             compressors=None,
             config={"write_empty_chunks": True},
         )
-        stored[...] = array
+        for rows in _transfers(url, array):
+            stored[rows] = array[rows]
 
 
 def read_array(url: str, name: str, most_bytes: int) -> np.ndarray:
@@ -35,14 +36,18 @@ def read_array(url: str, name: str, most_bytes: int) -> np.ndarray:
     stored = zarr.open_array(_zarr_store(url, read_only=True), path=name, mode="r", zarr_format=3)
     if stored.nbytes > most_bytes:
         raise ValueError("it is larger than its record says")
-    if is_url(url):
-        return np.asarray(stored[...])
-    # Chunk by chunk, one buffer stays in the cache. Many at once only help against a network.
     array = np.empty(stored.shape, stored.dtype)
-    rows = _chunks(array)[0]
-    for first in range(0, len(array), rows):
-        array[first : first + rows] = stored[first : first + rows]
+    for rows in _transfers(url, array):
+        array[rows] = stored[rows]
     return array
+
+
+def _transfers(url: str, array: np.ndarray) -> list[slice]:
+    """Many chunks at once help against a network. On a disk they only take other workers' cores."""
+    if is_url(url):
+        return [slice(None)]
+    rows = _chunks(array)[0]
+    return [slice(first, first + rows) for first in range(0, len(array), rows)]
 
 
 def _chunks(array: np.ndarray) -> tuple[int, ...]:
