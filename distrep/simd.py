@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import extending, types
+from numba.core import cgutils
 from numba.extending import models, overload, register_model
 from numpy.typing import DTypeLike
 
@@ -88,6 +89,21 @@ def store(_: Any, array: Any, at: Any, vector: Any) -> Any:
         builder.store(args[2], _address(context, builder, array, args[0], args[1], vector), align=4)
 
     return types.void(array, types.intp, vector), emit
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, at: Any) -> Any:
+    """Start to fetch the cache line of `array.flat[at]`. Past the array's end, it does no harm."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = _address(context, builder, array, args[0], args[1], Vector(1))
+        for_reading, into_every_cache, as_data = map(cgutils.int32_t, (0, 3, 1))
+        arguments = address, for_reading, into_every_cache, as_data
+        kind = ir.FunctionType(ir.VoidType(), [each.type for each in arguments])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, arguments)
+
+    return types.void(array, types.intp), emit
 
 
 @intrinsic

@@ -14,7 +14,7 @@ from benchmarks.speed.inputs import described
 from benchmarks.speed.solver import GAP, C
 from distrep import AnchorEncoder
 from distrep.encoding.codes import Codes
-from distrep.learning.lanes import LaneWeights
+from distrep.learning.lanes import Weights
 from distrep.learning.search import Searcher
 from distrep.learning.solver import Examples, Solver
 from distrep.learning.windows import WindowSpace
@@ -70,7 +70,7 @@ class DlibProblem:
 
     def most_violated(self, item, weights):
         if item == 0:
-            self.weights = LaneWeights.of(np.float32(list(weights)).reshape(self.shape))
+            self.weights = Weights(np.float32(list(weights)).reshape(self.shape))
         own, whole = self.labels[[item]], np.zeros(1)
         found = self.searchers[item].loss_augmented(self.weights, len(self.regions), own, whole)
         label, window = found.classes[0, 0], found.windows[0, 0]

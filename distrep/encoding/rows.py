@@ -21,6 +21,15 @@ def span(codes: Codes, row: int) -> range:
 
 
 @inlined
+def prefetch_row(codes: Codes, row: int) -> None:
+    """For rows that are read too far apart for the CPU to foresee them."""
+    start = codes.offsets[min(row, len(codes.offsets) - 1)]
+    simd.prefetch(codes.anchors, start)
+    simd.prefetch(codes.anchors, start + 2 * LANES)
+    simd.prefetch(codes.values, start * codes.values.shape[1])
+
+
+@inlined
 def dot_row(dense: np.ndarray, codes: Codes, row: int) -> np.float32:
     """The product of a flat `float32` vector and one sparse row."""
     width = np.uint64(codes.values.shape[1])

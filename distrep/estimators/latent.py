@@ -169,7 +169,7 @@ class LatentWindowClassifier(CodeClassifier):
         return LinearClassifier(self._space, self.coef_.reshape(shape))
 
     def _scores(self, rows: sparse.csr_array) -> np.ndarray:
-        scores, _ = self._searcher(rows).best_windows(self._classifier.lane_weights)
+        scores, _ = self._searcher(rows).best_windows(self._classifier.search_weights)
         return scores.astype(np.float64)
 
     def _searcher(self, rows: sparse.csr_array) -> Searcher:

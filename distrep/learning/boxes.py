@@ -7,10 +7,12 @@ matrix's directions gives in a few look-ups.
 
 import numpy as np
 
+from distrep import simd
 from distrep.encoding.codes import Codes
-from distrep.encoding.rows import add_row, dot_row, drain, mark, no_marks, span
-from distrep.jit import kernel
+from distrep.encoding.rows import add_row, dot_row, dot_row_in_lanes, drain, mark, no_marks, span
+from distrep.jit import inlined, kernel
 from distrep.learning.windows import WindowSpace, WindowTables
+from distrep.simd import LANES, aligned_zeros
 
 # A box this much smaller than its item is empty but for rounding in the table.
 _NEGLIGIBLE = 1e-12
@@ -20,11 +22,13 @@ def inverse_norms(codes: Codes, space: WindowSpace) -> np.ndarray:
     """One over the norm of each box of each item, and 0 for an empty box: (items, boxes)."""
     covers = space.tables.covers
     if space.norm == "l2":
-        squares = _squared_lengths(codes, space.tables)
+        # Lanes pay for many cells, unless entries are vectors already.
+        lanes = LANES if space.cells > LANES and codes.values.shape[1] == 1 else 1
+        squares = _squared_lengths(codes, space.tables, aligned_zeros((codes.dimensions, lanes)))
     else:
         squares = _masses(codes, covers) ** 2
     filled = squares > _NEGLIGIBLE * squares.max(axis=1, keepdims=True)
-    return np.power(squares, -0.5, where=filled, out=np.zeros_like(squares)).astype(np.float32)
+    return (1 / np.sqrt(np.where(filled, squares, np.inf))).astype(np.float32)
 
 
 def box_sums(codes: Codes, space: WindowSpace, items: np.ndarray, boxes: np.ndarray) -> Codes:
@@ -49,19 +53,17 @@ def _masses(codes: Codes, covers: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _squared_lengths(codes: Codes, tables: WindowTables) -> np.ndarray:
+def _squared_lengths(codes: Codes, tables: WindowTables, spread: np.ndarray) -> np.ndarray:
+    """`spread` is zeros, (dimensions, lanes)."""
     boxes, cells = tables.covers.shape
     squares = np.zeros(((len(codes.offsets) - 1) // cells, boxes))
-    spread = np.zeros(codes.anchor_count * codes.values.shape[1], np.float32)
-    gram = np.empty((cells + 1, cells + 1))
+    gram, products = np.empty((cells + 1, cells + 1)), np.empty(LANES, np.float32)
     for item in range(len(squares)):
         gram[:] = 0
-        first = item * cells
-        for a in range(cells):
-            add_row(spread, codes, first + a, np.float32(1))
-            for b in range(a + 1):
-                gram[a + 1, b + 1] = gram[b + 1, a + 1] = dot_row(spread, codes, first + b)
-            add_row(spread, codes, first + a, np.float32(-1))
+        if spread.shape[1] == 1:
+            _gram(codes, item * cells, spread.ravel(), gram[1:, 1:])
+        else:
+            _gram_in_lanes(codes, item * cells, spread, products, gram[1:, 1:])
         for target, source in tables.steps:
             for other in range(cells + 1):
                 gram[target, other] += gram[source, other]
@@ -74,6 +76,34 @@ def _squared_lengths(codes: Codes, tables: WindowTables) -> np.ndarray:
                     entry = gram[tables.corners[box, a], tables.corners[box, b]]
                     squares[item, box] += tables.signs[a] * tables.signs[b] * entry
     return squares
+
+
+@inlined
+def _gram(codes: Codes, first: int, spread: np.ndarray, gram: np.ndarray) -> None:
+    for a in range(len(gram)):
+        add_row(spread, codes, first + a, np.float32(1))
+        for b in range(a + 1):
+            gram[a, b] = gram[b, a] = dot_row(spread, codes, first + b)
+        add_row(spread, codes, first + a, np.float32(-1))
+
+
+@inlined
+def _gram_in_lanes(
+    codes: Codes, first: int, spread: np.ndarray, products: np.ndarray, gram: np.ndarray
+) -> None:
+    """Each cell meets 16 others at once."""
+    for start in range(0, len(gram), LANES):
+        some = range(start, min(start + LANES, len(gram)))
+        for a in some:
+            for entry in span(codes, first + a):
+                spread[codes.anchors[entry], a - start] = codes.values[entry, 0]
+        for b in range(some.stop):
+            simd.store(products, 0, dot_row_in_lanes(spread, codes, first + b))
+            for a in some:
+                gram[a, b] = gram[b, a] = products[a - start]
+        for a in some:
+            for entry in span(codes, first + a):
+                spread[codes.anchors[entry], a - start] = 0
 
 
 @kernel

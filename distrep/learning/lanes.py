@@ -1,5 +1,7 @@
 """Weights with their classes side by side, so that one load serves 16 of them."""
 
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,11 +32,16 @@ class LaneWeights(NamedTuple):
         apart = np.moveaxis(self.blocks.reshape(count, regions, -1, self.lanes), -1, 1)
         return np.ascontiguousarray(apart).reshape(count * self.lanes, regions, -1)[: self.classes]
 
+
+@dataclass(frozen=True)
+class Weights:
+    """Weights to search with. They travel by class, and so without the lanes that no class fills."""
+
+    by_class: np.ndarray
+
+    @cached_property
+    def in_lanes(self) -> LaneWeights:
+        return LaneWeights.of(self.by_class)
+
     def __reduce__(self) -> tuple[Any, ...]:
-        return _realigned, tuple(self)
-
-
-def _realigned(blocks: np.ndarray, classes: int, lanes: int) -> LaneWeights:
-    copy = aligned_zeros(blocks.shape)
-    copy[:] = blocks
-    return LaneWeights(copy, classes, lanes)
+        return Weights, (self.by_class,)

@@ -5,7 +5,7 @@ from typing import Protocol
 import numpy as np
 
 from distrep.learning.intersection import fit_one_against_rest
-from distrep.learning.lanes import LaneWeights
+from distrep.learning.lanes import Weights
 from distrep.learning.solver import LOOSE_GAP, Examples, Solver, State
 from distrep.learning.windows import WindowSpace
 from distrep.settings import Train
@@ -57,7 +57,7 @@ class LatentLearner:
     def trial_scores(self, costs: np.ndarray) -> np.ndarray:
         state = self._solve(costs, max(self._gap, LOOSE_GAP))
         self.start = self.start or (state.imputed, state.constraints)
-        return self._class_scores(LaneWeights.of(state.weights))
+        return self._class_scores(Weights(state.weights))
 
     def fit(self, costs: np.ndarray) -> State:
         return self._solve(costs, self._gap)

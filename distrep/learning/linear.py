@@ -15,7 +15,7 @@ from distrep.encoding.codes import Codes
 from distrep.encoding.rows import dot_row
 from distrep.jit import kernel
 from distrep.learning.evidence import evidence_box
-from distrep.learning.lanes import LaneWeights
+from distrep.learning.lanes import Weights
 from distrep.learning.search import Searcher
 from distrep.learning.windows import WindowSpace
 
@@ -52,12 +52,12 @@ class LinearClassifier:
     weights: np.ndarray
 
     @cached_property
-    def lane_weights(self) -> LaneWeights:
-        return LaneWeights.of(self.weights)
+    def search_weights(self) -> Weights:
+        return Weights(self.weights)
 
     def decide(self, codes: Codes) -> Decisions:
         searcher = Searcher(codes, self.space)
-        scores, windows = searcher.best_windows(self.lane_weights)
+        scores, windows = searcher.best_windows(self.search_weights)
         tables = self.space.tables
         boxes = whole_boxes(len(scores), self.space)
         heat = np.zeros((len(scores), self.space.cells), np.float32)

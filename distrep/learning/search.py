@@ -12,10 +12,10 @@ import numpy as np
 
 from distrep import simd
 from distrep.encoding.codes import Codes
-from distrep.encoding.rows import dot_row_in_lanes
+from distrep.encoding.rows import dot_row_in_lanes, prefetch_row
 from distrep.jit import inlined, kernel
 from distrep.learning.boxes import box_sums, inverse_norms
-from distrep.learning.lanes import LaneWeights
+from distrep.learning.lanes import Weights
 from distrep.learning.windows import WindowSpace, WindowTables
 from distrep.simd import LANES
 
@@ -56,13 +56,13 @@ class Searcher:
     def __sizeof__(self) -> int:
         return self.codes.nbytes + self.scales.nbytes
 
-    def best_windows(self, weights: LaneWeights) -> tuple[np.ndarray, np.ndarray]:
+    def best_windows(self, weights: Weights) -> tuple[np.ndarray, np.ndarray]:
         """Each class's best score and window, both (items, classes). Ties go to the first."""
         every = len(self.space.tables.regions)
         return self._search(weights, every, np.zeros(len(self.scales), np.int64))[:2]
 
     def loss_augmented(
-        self, weights: LaneWeights, window_count: int, labels: np.ndarray, imputed: np.ndarray
+        self, weights: Weights, window_count: int, labels: np.ndarray, imputed: np.ndarray
     ) -> Found:
         """Search the first `window_count` windows, with a loss of 1 for every wrong class."""
         scores, windows, at_imputed = self._search(weights, window_count, imputed)
@@ -70,7 +70,7 @@ class Searcher:
         values = scores + np.float32(1)
         values[truth] = scores[truth]
         rivals = np.argsort(-values, axis=1, kind="stable")[:, :MAX_RIVALS]
-        flat = rivals + weights.classes * truth[0][:, np.newaxis]
+        flat = rivals + len(weights.by_class) * truth[0][:, np.newaxis]
         ranked = rivals.astype(np.int32), windows.take(flat), values.take(flat)
         return Found(windows[truth], scores[truth], at_imputed[truth], *ranked)
 
@@ -79,12 +79,13 @@ class Searcher:
         return box_sums(self.codes, self.space, items, boxes), self.scales[items, boxes]
 
     def _search(
-        self, weights: LaneWeights, window_count: int, marked: np.ndarray
+        self, weights: Weights, window_count: int, marked: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        found = np.empty((3, len(self.scales), len(weights.blocks) * LANES), np.float32)
+        blocks, classes, _ = weights.in_lanes
+        found = np.empty((3, len(self.scales), len(blocks) * LANES), np.float32)
         tables, marked = self.space.tables, marked.astype(np.int64)
-        _search(self.codes, self.scales, tables, weights.blocks, int(window_count), marked, found)
-        scores, windows, at_marked = found[:, :, : weights.classes]
+        _search(self.codes, self.scales, tables, blocks, int(window_count), marked, found)
+        scores, windows, at_marked = found[:, :, :classes]
         return scores, windows.astype(np.int32), at_marked
 
 
@@ -127,14 +128,16 @@ def _context_scores(
     codes: Codes, scales: np.ndarray, tables: WindowTables, weights: np.ndarray
 ) -> np.ndarray:
     """What the fixed pyramid adds to each item's scores: (items x LANES,)."""
-    scores = np.zeros(len(scales) * LANES, np.float32)
+    scores, stride = np.zeros(len(scales) * LANES, np.float32), tables.covers.shape[1]
     for region in range(tables.context):
         box, own = tables.regions[0, region], weights[region]
         cells = np.flatnonzero(tables.covers[box])
         for item in range(len(scales)):
             total = simd.full(LANES, 0)
             for cell in cells:
-                total += dot_row_in_lanes(own, codes, item * tables.covers.shape[1] + cell)
+                simd.prefetch(codes.offsets, (item + 3) * stride + cell)
+                prefetch_row(codes, (item + 1) * stride + cell)
+                total += dot_row_in_lanes(own, codes, item * stride + cell)
             total = tables.gains[region] * scales[item, box] * total
             simd.store(scores, item * LANES, simd.load(LANES, scores, item * LANES) + total)
     return scores

@@ -19,7 +19,7 @@ import numpy as np
 
 from distrep.learning.borrowed import BoxRows
 from distrep.learning.dual import for_passes
-from distrep.learning.lanes import LaneWeights
+from distrep.learning.lanes import Weights
 from distrep.learning.search import Found, Searcher
 from distrep.learning.windows import WindowSpace
 from distrep.learning.working_set import CONSTRAINT, Group, Groups, constraints_of
@@ -53,8 +53,8 @@ class Examples(NamedTuple):
     anchors: int
     width: int
     item_bytes: float
-    search: Callable[[LaneWeights, int, np.ndarray], Found]
-    scores: Callable[[LaneWeights], np.ndarray]
+    search: Callable[[Weights, int, np.ndarray], Found]
+    scores: Callable[[Weights], np.ndarray]
     box_rows: BoxRows
     ahead: Callable[[Iterator[Group]], Iterator[Group]] = iter
 
@@ -157,7 +157,7 @@ class Solver:
     def round(self, state: State, costs: np.ndarray, final_gap: float) -> State:
         """The next state. It is `done` once the last problem is solved to this relative gap."""
         window_count = int(self._tables.stage_ends[state.stage])
-        found = self._examples.search(LaneWeights.of(state.weights), window_count, state.imputed)
+        found = self._examples.search(Weights(state.weights), window_count, state.imputed)
         now = self._measure(state, found, costs, window_count)
         state = replace(state, history=(*state.history, now))
         if len(state.history) >= self._settings.max_rounds:

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from naive import as_codes, random_cells, window_features, window_scores
 
 from distrep.errors import InputError
-from distrep.learning.lanes import LaneWeights
+from distrep.learning.lanes import Weights
 from distrep.learning.linear import LinearClassifier
 from distrep.learning.search import Searcher
 from distrep.learning.windows import WindowSpace
@@ -81,7 +81,7 @@ def test_too_many_windows_are_refused():
 
 spaces = st.builds(
     WindowSpace,
-    grid=st.sampled_from([(4, 4), (3, 5), (2, 1), (1, 1, 6), (2, 2, 4)]),
+    grid=st.sampled_from([(4, 4), (3, 5), (2, 1), (1, 1, 6), (2, 2, 4), (2, 3, 3), (5, 1, 7)]),
     kind=st.sampled_from(KINDS),
     levels=st.integers(1, 3),
     min_side=st.integers(1, 3),
@@ -111,7 +111,7 @@ def problem(space, classes, width, dtype, seed):
 def test_search_equals_brute_force(space, classes, width, dtype, seed):
     dense, weights, _ = problem(space, classes, width, dtype, seed)
     expected = window_scores(dense, space, weights)
-    scores, windows = Searcher(as_codes(dense), space).best_windows(LaneWeights.of(weights))
+    scores, windows = Searcher(as_codes(dense), space).best_windows(Weights(weights))
     assert np.allclose(scores, expected.max(axis=2), atol=1e-4)
     at_found = np.take_along_axis(expected, windows[..., np.newaxis], axis=2)[..., 0]
     assert np.allclose(at_found, scores, atol=1e-4)
@@ -125,7 +125,7 @@ def test_loss_augmented_inference_equals_brute_force(space, classes, width, dtyp
     count = random.choice(space.tables.stage_ends)
     labels, imputed = random.integers(classes, size=4), random.integers(count, size=4)
     searcher = Searcher(as_codes(dense), space)
-    found = searcher.loss_augmented(LaneWeights.of(weights), count, labels, imputed)
+    found = searcher.loss_augmented(Weights(weights), count, labels, imputed)
 
     scores, items = window_scores(dense, space, weights)[:, :, :count], np.arange(4)
     augmented = scores + (np.arange(classes) != labels[:, np.newaxis])[..., np.newaxis]

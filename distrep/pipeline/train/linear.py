@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from distrep.encoding.codes import Codes
-from distrep.learning.lanes import LaneWeights
+from distrep.learning.lanes import Weights
 from distrep.learning.learners import LatentLearner
 from distrep.learning.search import Found, Searcher
 from distrep.learning.solver import Examples, State
@@ -70,11 +70,11 @@ class HeldItems:
         self._part = ungrouped([np.full(len(some), n) for n, some in enumerate(members)], members)
         self._row = ungrouped([np.arange(len(some)) for some in members], members)
 
-    def search(self, weights: LaneWeights, window_count: int, imputed: np.ndarray) -> Found:
+    def search(self, weights: Weights, window_count: int, imputed: np.ndarray) -> Found:
         arguments = [(window_count, self._labels[some], imputed[some]) for some in self._members]
         return Found(*self._in_item_order(_loss_augmented, arguments, weights))
 
-    def scores(self, weights: LaneWeights) -> np.ndarray:
+    def scores(self, weights: Weights) -> np.ndarray:
         return self._in_item_order(_best_windows, [None] * len(self._members), weights)[0]
 
     def box_rows(self, items: np.ndarray, boxes: np.ndarray) -> tuple[Codes, np.ndarray]:
@@ -88,7 +88,7 @@ class HeldItems:
         return joined if in_order else joined.take(back), np.concatenate(scales)[back]
 
     def _in_item_order(
-        self, task: Callable[..., Sequence[np.ndarray]], arguments: list[Any], weights: LaneWeights
+        self, task: Callable[..., Sequence[np.ndarray]], arguments: list[Any], weights: Weights
     ) -> list[np.ndarray]:
         found = self._held.map(task, dict(enumerate(arguments)), weights)
         columns = zip(*(found[number] for number in range(len(arguments))), strict=True)
@@ -99,11 +99,11 @@ def _load(space: WindowSpace, parts: list[CodedPart]) -> Searcher:
     return Searcher(Codes.join([part.load() for part in parts]), space)
 
 
-def _loss_augmented(searcher: Searcher, arguments: tuple, weights: LaneWeights) -> Found:
+def _loss_augmented(searcher: Searcher, arguments: tuple, weights: Weights) -> Found:
     return searcher.loss_augmented(weights, *arguments)
 
 
-def _best_windows(searcher: Searcher, _: None, weights: LaneWeights) -> Sequence[np.ndarray]:
+def _best_windows(searcher: Searcher, _: None, weights: Weights) -> Sequence[np.ndarray]:
     return searcher.best_windows(weights)
 
 
