@@ -1,4 +1,4 @@
-"""Numbers that look random, but depend only on a row's values: a draw that no order affects."""
+"""Numbers that look random, but depend only on a row's values, or on a salt."""
 
 import numpy as np
 import xxhash
@@ -33,6 +33,15 @@ def _hashes(words: np.ndarray, salt: np.uint64) -> np.ndarray:
             total += _mix(words[row, column] ^ keys[column])
         hashes[row] = _mix(total)
     return hashes
+
+
+@inlined
+def shuffle(values: np.ndarray, salt: np.uint64) -> None:
+    """Fisher and Yates's, for kernels. Salts that differ give independent orders."""
+    key = _mix(salt)
+    for last in range(1, len(values)):
+        other = _mix(key + np.uint64(last)) % np.uint64(last + 1)
+        values[last], values[other] = values[other], values[last]
 
 
 @inlined

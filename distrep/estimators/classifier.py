@@ -114,7 +114,7 @@ def _canonical(rows: Any) -> sparse.csr_array:
     if isinstance(rows, np.ndarray):  # SciPy would take several times as long.
         filled, columns = rows != 0, np.arange(rows.shape[1], dtype=np.int32)
         offsets = offsets_of(filled.sum(axis=1)).astype(sparse.get_index_dtype(maxval=rows.size))
-        entries = rows[filled], np.broadcast_to(columns, rows.shape)[filled]
+        entries = (each.compress(filled.ravel()) for each in (rows, np.tile(columns, len(rows))))
         return sparse.csr_array((*entries, offsets), rows.shape)
     rows = sparse.csr_array(rows)
     rows.check_format()  # Kernels index with its columns, unchecked.

@@ -16,14 +16,19 @@ import numpy as np
 from distrep import simd
 from distrep.encoding.codes import Codes
 from distrep.encoding.rows import add_row, add_row_in_lanes, dot_row, dot_row_in_lanes
+from distrep.hashing import shuffle
 from distrep.jit import inlined, kernel
 from distrep.learning.lanes import LaneWeights
 from distrep.simd import LANES
 
+_MAX_PASSES = 40
+# An item with less than this share of the mean gap sits out all but every few passes.
+_QUIET = 0.1
+_FULL_PASS_EVERY = 3
 # An item's own programme is solved until its worst violation has shrunk by this factor.
 _LOCAL_PROGRESS = 0.01
 _STEPS_PER_CONSTRAINT = 8
-_LANE_BYTES_PER_CLASS = 2**20
+_LANE_BYTES_PER_CONSTRAINT = 2**21
 
 
 class Block(NamedTuple):
@@ -47,20 +52,21 @@ class Block(NamedTuple):
     sums: Codes
 
 
-def for_passes(weights: np.ndarray, width: int) -> LaneWeights:
+def for_passes(weights: np.ndarray, width: int, rivals: float) -> LaneWeights:
     """A copy of the weights in the layout that is quicker to pass over.
 
     In lanes, an entry of a row touches one cache line for all of 16 classes. By class, it touches
     only those that have a constraint, and neighbouring entries share lines. So lanes win while
-    the weights are small for their classes, and lose for residuals, which are vectors already.
+    the weights are small for an item's constraints, and lose for residuals, which are vectors
+    already.
     """
     blocks = -(-len(weights) // LANES)
-    small = weights[0].nbytes * LANES * blocks**3 <= len(weights) * _LANE_BYTES_PER_CLASS
+    small = weights[0].nbytes * LANES * blocks**3 <= (1 + rivals) * _LANE_BYTES_PER_CONSTRAINT
     return LaneWeights.of(weights, LANES if small and width == 1 else 1)
 
 
 @kernel
-def gram_matrices(block: Block) -> tuple[np.ndarray, np.ndarray]:
+def _gram_matrices(block: Block) -> tuple[np.ndarray, np.ndarray]:
     """Each item's Gram matrix of constraints, flat, and the offsets at which they start."""
     offsets = np.zeros(len(block.offsets), np.int64)
     for item in range(len(block.offsets) - 1):
@@ -105,29 +111,39 @@ def _squared_length(values: np.ndarray) -> np.float32:
 
 
 @kernel
-def ascend(
+def ascend(block: Block, weights: LaneWeights, goal: float, salt: np.uint64) -> None:
+    """Visit the items in random order, until their mean duality gap is `goal` or less."""
+    grams = _gram_matrices(block)
+    scratch = np.empty(len(block.alphas)), np.empty(len(block.alphas)), np.empty(LANES, np.float32)
+    gaps, quiet = np.zeros(len(block.offsets) - 1), 0.0
+    for number in range(_MAX_PASSES):
+        due = np.flatnonzero(gaps > quiet) if number % _FULL_PASS_EVERY else np.arange(len(gaps))
+        shuffle(due, salt + np.uint64(number))
+        _visit(block, grams, due, weights, max(quiet, _QUIET * goal), gaps, scratch)
+        if gaps.mean() <= goal:
+            return
+        quiet = _QUIET * gaps.mean()
+
+
+@inlined
+def _visit(
     block: Block,
-    grams: np.ndarray,
-    gram_offsets: np.ndarray,
-    order: np.ndarray,
+    grams: tuple[np.ndarray, np.ndarray],
+    items: np.ndarray,
     weights: LaneWeights,
-    gaps: np.ndarray,
     negligible: float,
+    gaps: np.ndarray,
+    scratch: tuple[np.ndarray, np.ndarray, np.ndarray],
 ) -> None:
-    """Visit the items in `order`, noting in `gaps` the duality gap that each had on arrival."""
-    values, changes = np.empty((2, len(block.alphas)))
-    spare = np.empty(LANES, np.float32)
-    for item in order:
+    """`gaps` receives the duality gap that each item had on arrival."""
+    (products, starts), (values, changes, spare) = grams, scratch
+    for item in items:
         first, end = block.offsets[item], block.offsets[item + 1]
+        own = slice(first, end)
         _augmented_scores(block, first, end, weights, values, spare)
-        highest, gaps[item] = -np.inf, 0
-        for at in range(first, end):
-            highest = max(highest, values[at])
-        for at in range(first, end):
-            gaps[item] += block.alphas[at] * (highest - values[at])
+        gaps[item] = _gap(block.alphas[own], values[own])
         if gaps[item] > negligible:
-            own, gram = slice(first, end), grams[gram_offsets[item] :]
-            _solve_item(block.alphas[own], values[own], gram, changes[own])
+            _solve_item(block.alphas[own], values[own], products[starts[item] :], changes[own])
             _add_item(block, first, end, changes, weights, spare)
 
 
@@ -148,14 +164,16 @@ def _augmented_scores(
         values[at] = block.classes[at] != block.classes[first]
     for region in range(block.rows.shape[1]):
         for at in range(first, end):
-            if at == first or not _same_term(block, at - 1, at, region, weights.lanes):
-                own = weights.blocks[block.classes[at] >> shift, region]
-                row = block.rows[at, region]
-                if weights.lanes == 1:
-                    spare[0] = dot_row(own, block.sums, row)
-                else:
-                    simd.store(spare, 0, dot_row_in_lanes(own, block.sums, row))
-            values[at] += block.scales[at, region] * spare[block.classes[at] & last]
+            if _repeats_term(block, first, at, region, weights.lanes):
+                continue
+            own, row = weights.blocks[block.classes[at] >> shift, region], block.rows[at, region]
+            if weights.lanes == 1:
+                spare[0] = dot_row(own, block.sums, row)
+            else:
+                simd.store(spare, 0, dot_row_in_lanes(own, block.sums, row))
+            for other in range(at, end):
+                if _same_term(block, at, other, region, weights.lanes):
+                    values[other] += block.scales[at, region] * spare[block.classes[other] & last]
 
 
 @inlined
@@ -163,31 +181,47 @@ def _add_item(
     block: Block, first: int, end: int, amounts: np.ndarray, weights: LaneWeights, spare: np.ndarray
 ) -> None:
     shift, last = simd.lowest_bit(weights.lanes), weights.lanes - 1
-    simd.store(spare, 0, simd.full(LANES, 0))
     # Backwards, because the weights that were scored last are still in the cache.
     for region in range(block.rows.shape[1] - 1, -1, -1):
-        pending = False
         for at in range(first, end):
-            spare[block.classes[at] & last] += amounts[at] * block.scales[at, region]
-            pending |= amounts[at] != 0
-            if pending and (
-                at + 1 == end or not _same_term(block, at, at + 1, region, weights.lanes)
-            ):
-                own = weights.blocks[block.classes[at] >> shift, region]
-                row = block.rows[at, region]
-                if weights.lanes == 1:
-                    add_row(own, block.sums, row, spare[0])
-                else:
-                    add_row_in_lanes(own, block.sums, row, simd.load(LANES, spare, 0))
-                simd.store(spare, 0, simd.full(LANES, 0))
-                pending = False
+            if _repeats_term(block, first, at, region, weights.lanes):
+                continue
+            simd.store(spare, 0, simd.full(LANES, 0))
+            pending = False
+            for other in range(at, end):
+                if _same_term(block, at, other, region, weights.lanes):
+                    spare[block.classes[other] & last] += amounts[other] * block.scales[at, region]
+                    pending |= amounts[other] != 0
+            own, row = weights.blocks[block.classes[at] >> shift, region], block.rows[at, region]
+            if pending and weights.lanes == 1:
+                add_row(own, block.sums, row, spare[0])
+            elif pending:
+                add_row_in_lanes(own, block.sums, row, simd.load(LANES, spare, 0))
 
 
 @inlined
 def _same_term(block: Block, a: int, b: int, region: int, lanes: int) -> bool:
-    """An item's windows share their context, which one block of classes then meets only once."""
+    """Constraints share their context and often a window, which a block of classes meets once."""
     same_block = block.classes[a] ^ block.classes[b] < lanes
-    return same_block and block.rows[a, region] == block.rows[b, region]
+    return same_block & (block.rows[a, region] == block.rows[b, region])
+
+
+@inlined
+def _repeats_term(block: Block, first: int, at: int, region: int, lanes: int) -> bool:
+    earlier = at - 1
+    while earlier >= first and not _same_term(block, earlier, at, region, lanes):
+        earlier -= 1
+    return earlier >= first
+
+
+@inlined
+def _gap(alphas: np.ndarray, values: np.ndarray) -> float:
+    highest, gap = -np.inf, 0.0
+    for value in values:
+        highest = max(highest, value)
+    for at in range(len(values)):
+        gap += alphas[at] * (highest - values[at])
+    return gap
 
 
 @inlined
@@ -200,13 +234,12 @@ def _solve_item(
         fallen[at] = 0
     enough = 0.0
     for _ in range(_STEPS_PER_CONSTRAINT * size):
-        high, low = 0, -1
+        high, highest, low, lowest = 0, -np.inf, 0, np.inf
         for at in range(size):
-            if values[at] > values[high]:
-                high = at
-            if alphas[at] > 0 and (low < 0 or values[at] < values[low]):
-                low = at
-        violation = values[high] - values[low]
+            value, donor = values[at], values[at] if alphas[at] > 0 else np.inf
+            high, highest = at if value > highest else high, max(highest, value)
+            low, lowest = at if donor < lowest else low, min(lowest, donor)
+        violation = highest - lowest
         if violation <= enough:
             break
         enough = max(enough, _LOCAL_PROGRESS * violation)

@@ -35,7 +35,7 @@ class LaneWeights(NamedTuple):
 
 @dataclass(frozen=True)
 class Weights:
-    """Weights to search with. They travel by class, and so without the lanes that no class fills."""
+    """Weights to search with. They travel by class, without the lanes that no class fills."""
 
     by_class: np.ndarray
 

@@ -33,8 +33,8 @@ class Found(NamedTuple):
     imputed_scores : (items,)
         The true class's score at the window imputed to the item.
     classes, windows, values : (items, rivals)
-        The classes with the highest loss-augmented scores, each at its best window, highest first.
-        The true class competes too, at no loss.
+        The classes with the highest loss-augmented scores, each at its best window. The first is
+        the highest. The true class competes too, at no loss.
     """
 
     best_windows: np.ndarray
@@ -69,10 +69,10 @@ class Searcher:
         truth = np.arange(len(labels)), labels
         values = scores + np.float32(1)
         values[truth] = scores[truth]
-        rivals = np.argsort(-values, axis=1, kind="stable")[:, :MAX_RIVALS]
-        flat = rivals + len(weights.by_class) * truth[0][:, np.newaxis]
-        ranked = rivals.astype(np.int32), windows.take(flat), values.take(flat)
-        return Found(windows[truth], scores[truth], at_imputed[truth], *ranked)
+        ranked = _highest_first(values)
+        flat = ranked + values.shape[1] * truth[0][:, np.newaxis]
+        rivals = ranked, windows.take(flat), values.take(flat)
+        return Found(windows[truth], scores[truth], at_imputed[truth], *rivals)
 
     def box_rows(self, items: np.ndarray, boxes: np.ndarray) -> tuple[Codes, np.ndarray]:
         """The sum of codes for each (item, box) pair, and the factor that normalises it."""
@@ -87,6 +87,16 @@ class Searcher:
         _search(self.codes, self.scales, tables, blocks, int(window_count), marked, found)
         scores, windows, at_marked = found[:, :, :classes]
         return scores, windows.astype(np.int32), at_marked
+
+
+def _highest_first(values: np.ndarray) -> np.ndarray:
+    """The columns of each row's highest values. If all are wanted, one swap spares a sort."""
+    if values.shape[1] > MAX_RIVALS:
+        return np.argsort(-values, axis=1, kind="stable")[:, :MAX_RIVALS].astype(np.int32)
+    columns = np.tile(np.arange(values.shape[1], dtype=np.int32), (len(values), 1))
+    highest = values.argmax(axis=1)
+    columns[np.arange(len(values)), highest], columns[:, 0] = 0, highest
+    return columns
 
 
 @kernel

@@ -22,7 +22,7 @@ from distrep.learning.dual import for_passes
 from distrep.learning.lanes import Weights
 from distrep.learning.search import Found, Searcher
 from distrep.learning.windows import WindowSpace
-from distrep.learning.working_set import CONSTRAINT, Group, Groups, constraints_of
+from distrep.learning.working_set import CONSTRAINT, Group, Groups, constraints_of, joined
 from distrep.settings import Train
 
 logger = logging.getLogger(__name__)
@@ -147,7 +147,7 @@ class Solver:
         items = constraints["item"]
         spent = np.bincount(items, constraints["alpha"], len(costs))
         constraints["alpha"] *= np.minimum(costs[items] / spent[items], 1)
-        weights = for_passes(self.cold_start().weights, self._examples.width)
+        weights = for_passes(self.cold_start().weights, self._examples.width, rivals=0)
         random = np.random.default_rng(self._seed)
         for group in self._groups_of(constraints, imputed, costs, random):
             group.add_to(weights)
@@ -200,15 +200,15 @@ class Solver:
     ) -> State:
         """Pass over the old constraints and the new, until their gap is down to `goal`."""
         constraints = self._working_set(state, found, imputed, costs)
-        goal_per_item = goal / (np.count_nonzero(np.bincount(constraints["item"])) or 1)
-        weights = for_passes(state.weights, self._examples.width)
+        items = np.count_nonzero(np.bincount(constraints["item"])) or 1
+        weights = for_passes(state.weights, self._examples.width, len(constraints) / items)
         random = np.random.default_rng([self._seed, len(state.history)])
         support = [constraints[:0]]
         for group in self._groups_of(constraints, imputed, costs, random):
             group.move_truths(state.imputed, weights)
-            group.ascend(weights, goal_per_item, random)
+            group.ascend(weights, goal / items, random)
             support.append(group.support())
-        constraints = np.concatenate(support)
+        constraints = joined(support)
         return replace(state, weights=weights.by_class(), imputed=imputed, constraints=constraints)
 
     def _working_set(
@@ -226,7 +226,7 @@ class Solver:
             moved * np.bincount(state.constraints["item"], minlength=len(moved))
         )
         former = constraints_of(movers, labels[movers], state.imputed[movers])
-        return np.concatenate([state.constraints, rivals, former])
+        return joined([state.constraints, rivals, former])
 
     def _groups_of(
         self,

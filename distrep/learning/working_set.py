@@ -10,12 +10,12 @@ Items that never meet in a pass settle that very slowly. So a pass mixes the ite
 group, and the batches are grouped anew in each round.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from distrep.learning.borrowed import BorrowedRows, BoxRows
-from distrep.learning.dual import Block, add_features, ascend, gram_matrices
+from distrep.learning.dual import Block, add_features, ascend
 from distrep.learning.lanes import LaneWeights
 from distrep.learning.windows import WindowTables
 
@@ -27,11 +27,6 @@ _BATCH_SHARE = 1 / 32
 _BYTES_PER_REGION = 40
 _BYTES_PER_CONSTRAINT = 128
 
-_MAX_PASSES = 40
-# An item with less than this share of the mean gap sits out all but every few passes.
-_QUIET = 0.1
-_FULL_PASS_EVERY = 3
-
 
 def constraints_of(
     items: np.ndarray, labels: np.ndarray, windows: np.ndarray, alphas: np.ndarray | float = 0
@@ -40,6 +35,11 @@ def constraints_of(
     constraints["item"], constraints["label"] = items, labels
     constraints["window"], constraints["alpha"] = windows, alphas
     return constraints
+
+
+def joined(parts: Iterable[np.ndarray]) -> np.ndarray:
+    """As bytes: NumPy would copy constraints field by field, which takes many times as long."""
+    return np.concatenate([part.view(np.uint8) for part in parts]).view(CONSTRAINT)
 
 
 class Group:
@@ -52,8 +52,8 @@ class Group:
     def __init__(
         self, constraints: np.ndarray, truths: np.ndarray, rows: BorrowedRows, tables: WindowTables
     ) -> None:
-        merged = np.concatenate([truths, constraints])
-        owners = np.searchsorted(truths["item"], merged["item"])
+        merged = joined([truths, constraints])
+        owners = np.r_[: len(truths), _firsts(constraints["item"]).cumsum() - 1]
         is_rival = np.arange(len(merged)) >= len(truths)
         is_wrong = merged["label"] != truths["label"][owners]
         # Stable, and an item's constraints come sorted by class and window.
@@ -83,19 +83,11 @@ class Group:
         """
         was_truth = ~self._is_wrong & (self._all["window"] == former[self._all["item"]])
         amounts = self._spent[self._owners] * (1.0 * ~self._is_rival - was_truth)
-        add_features(self._block, amounts, weights)
+        if amounts.any():
+            add_features(self._block, amounts, weights)
 
     def ascend(self, weights: LaneWeights, goal: float, random: np.random.Generator) -> None:
-        """Visit the items in random order, until their mean duality gap is `goal` or less."""
-        grams = gram_matrices(self._block)
-        gaps, quiet = np.zeros(len(self._spent)), 0.0
-        for number in range(_MAX_PASSES):
-            due = np.flatnonzero((gaps > quiet) | (number % _FULL_PASS_EVERY == 0))
-            negligible = max(quiet, _QUIET * goal)
-            ascend(self._block, *grams, random.permutation(due), weights, gaps, negligible)
-            if (mean := gaps.mean()) <= goal:
-                return
-            quiet = _QUIET * mean
+        ascend(self._block, weights, goal, random.integers(2**63, dtype=np.uint64))
 
     def support(self) -> np.ndarray:
         """The constraints that the weights rest on. One that has become the truth is not."""
@@ -121,7 +113,7 @@ class Groups:
     ) -> Iterator[Group]:
         """`truths` has every item's. A group is valid until the next but one is asked for."""
         constraints = constraints.take(_distinct_in_order(constraints))
-        starts = np.flatnonzero(np.diff(constraints["item"] // self._batch_items, prepend=-1))
+        starts = np.flatnonzero(_firsts(constraints["item"] // self._batch_items))
         batches = np.split(constraints, starts)[1:]
         keys = [self._distinct_keys(batch, truths) for batch in batches]
         self._rows.keep_only(np.concatenate([np.empty(0, np.int64), *keys]))
@@ -135,7 +127,7 @@ class Groups:
             if self._rows.nbytes > self._group_bytes:  # The last round's rows no longer all fit.
                 self._rows.keep_only(np.concatenate([keys[member] for member in members]))
             if used > self._group_bytes or done == len(batches):
-                some = np.concatenate([batches[member] for member in sorted(members)])
+                some = joined(batches[member] for member in sorted(members))
                 yield Group(some, _truths_of(some, truths), self._rows, self._tables)
                 if len(members) < len(batches):
                     self._rows, self._spare = self._spare, self._rows
@@ -155,7 +147,7 @@ def _distinct_in_order(constraints: np.ndarray) -> np.ndarray:
     columns = constraints["item"], constraints["label"], constraints["window"]
     keys = np.ravel_multi_index(columns, [column.max(initial=0) + 1 for column in columns])
     order = np.argsort(keys, kind="stable")
-    return order[np.diff(keys[order], prepend=-1) != 0]
+    return order.compress(_firsts(keys.take(order)))
 
 
 def _truths_of(constraints: np.ndarray, truths: np.ndarray) -> np.ndarray:
@@ -163,4 +155,11 @@ def _truths_of(constraints: np.ndarray, truths: np.ndarray) -> np.ndarray:
 
 
 def _distinct(ordered: np.ndarray) -> np.ndarray:
-    return ordered.compress(np.diff(ordered, prepend=-1))
+    return ordered.compress(_firsts(ordered))
+
+
+def _firsts(ordered: np.ndarray) -> np.ndarray:
+    """Whether each value differs from the one before."""
+    firsts = np.ones(len(ordered), bool)
+    np.not_equal(ordered[1:], ordered[:-1], out=firsts[1:])
+    return firsts

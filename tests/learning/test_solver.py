@@ -95,12 +95,12 @@ def test_either_layout_solves_the_problem_and_agrees_with_the_other(classes, lan
     random = np.random.default_rng(5)
     dense = (random.random((60, 16, 30, 1)) * (random.random((60, 16, 30, 1)) < 0.2)).astype("f4")
     space, labels = WindowSpace(grid=(4, 4), kind="crop", levels=2), np.arange(60) % classes
-    monkeypatch.setattr(dual, "_LANE_BYTES_PER_CLASS", 2**40 * (lanes == 16))
+    monkeypatch.setattr(dual, "_LANE_BYTES_PER_CONSTRAINT", 2**40 * (lanes == 16))
     last = states(dense, labels, space, np.ones(60), 0.01)[-1]
-    assert dual.for_passes(last.weights, width=1).lanes == lanes
+    assert dual.for_passes(last.weights, width=1, rivals=1).lanes == lanes
     assert 0 <= last.history[-1].gap <= 0.01
 
-    monkeypatch.setattr(dual, "_LANE_BYTES_PER_CLASS", 2**40 * (lanes == 1))
+    monkeypatch.setattr(dual, "_LANE_BYTES_PER_CONSTRAINT", 2**40 * (lanes == 1))
     solver = Solver(examples_of(dense, labels, space), space, Train(), seed=0)
     rebuilt = solver.warm_start(last.imputed, last.constraints, np.ones(60))
     assert np.allclose(rebuilt.weights, last.weights, atol=1e-4)

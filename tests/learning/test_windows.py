@@ -130,8 +130,10 @@ def test_loss_augmented_inference_equals_brute_force(space, classes, width, dtyp
     scores, items = window_scores(dense, space, weights)[:, :, :count], np.arange(4)
     augmented = scores + (np.arange(classes) != labels[:, np.newaxis])[..., np.newaxis]
     highest = -np.sort(-augmented.max(axis=2))[:, :16]
-    assert np.allclose(found.values, highest, atol=1e-4)
-    assert np.allclose(augmented[items[:, None], found.classes, found.windows], highest, atol=1e-4)
+    assert np.allclose(-np.sort(-found.values), highest, atol=1e-4)
+    assert np.array_equal(found.values[:, 0], found.values.max(axis=1))
+    at_found = augmented[items[:, None], found.classes, found.windows]
+    assert np.allclose(at_found, found.values, atol=1e-4)
     assert np.allclose(found.imputed_scores, scores[items, labels, imputed], atol=1e-4)
     assert np.allclose(found.best_scores, scores[items, labels].max(axis=1), atol=1e-4)
 
