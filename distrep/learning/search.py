@@ -142,6 +142,9 @@ def _context_scores(
     for region in range(tables.context):
         box, own = tables.regions[0, region], weights[region]
         cells = np.flatnonzero(tables.covers[box])
+        if len(own) < len(codes.anchors):  # All will be needed, and they come sooner in order.
+            for at in range(0, len(own), LANES):
+                simd.prefetch(own, at)
         for item in range(len(scales)):
             total = simd.full(LANES, 0)
             for cell in cells:
