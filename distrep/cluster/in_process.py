@@ -12,7 +12,7 @@ from distrep.errors import DistrepError
 
 R = TypeVar("R")
 
-_ALWAYS_HELD_BYTES = 2**28
+_ALWAYS_FITTING_BYTES = 2**28
 
 
 def cores() -> int:
@@ -20,6 +20,15 @@ def cores() -> int:
     from dask.system import CPU_COUNT
 
     return CPU_COUNT
+
+
+def fits_here(nbytes: int, share: float = 1) -> bool:
+    """Whether so many bytes are within a share of the memory that this process may use."""
+    if nbytes <= _ALWAYS_FITTING_BYTES:
+        return True
+    from distributed.system import MEMORY_LIMIT  # It allows for containers, but is slow to import.
+
+    return nbytes <= share * MEMORY_LIMIT
 
 
 class InProcess:
@@ -45,7 +54,7 @@ class InProcess:
                 future.cancel()
 
     def hold(self, load: Callable[[Any], Any], parts: Sequence[Any], sizes: Sequence[int]) -> Held:
-        if _fits(sum(sizes)):
+        if fits_here(sum(sizes), HELD_SHARE):
             return _HeldHere(self, dict(self.map(load, parts)))
         return _HeldHere(self, Streamed(load, dict(enumerate(parts))))
 
@@ -80,11 +89,3 @@ class _HeldHere(Held):
         numbers = list(arguments)
         found = self._cluster.map(lambda n: task(self._parts[n], arguments[n], shared), numbers)
         return {numbers[at]: result for at, result in found}
-
-
-def _fits(nbytes: int) -> bool:
-    if nbytes <= _ALWAYS_HELD_BYTES:
-        return True
-    from distributed.system import MEMORY_LIMIT  # It allows for containers, but is slow to import.
-
-    return nbytes <= HELD_SHARE * MEMORY_LIMIT

@@ -15,6 +15,7 @@ from distrep.cluster.connect import local_size
 from distrep.cluster.in_process import InProcess
 from distrep.cluster.preflight import Needs, check_workers
 from distrep.errors import DistrepError
+from distrep.learning.solver import WEIGHT_COPIES
 from distrep.pipeline.records import Summary
 from distrep.pipeline.request import STAGES, Request
 from distrep.pipeline.splits import most_training_items
@@ -90,8 +91,9 @@ def estimate(request: Request, store: str, choice: ClusterChoice) -> Estimate:
     )
     # They are held in several layouts, and are on their way to the workers.
     weights = round(run.stored["train"] * _more_classes(items, run)) if linear else 0
+    listing = _CENTRE_BYTES_PER_ITEM * len(items)
     memory = {
-        "centre": round(idle + solver + 4 * weights + _CENTRE_BYTES_PER_ITEM * len(items)),
+        "centre": round(idle + solver + WEIGHT_COPIES * weights + listing),
         "worker": idle + _TASK_BYTES + 2 * weights,
         "codes": codes,
     }

@@ -4,7 +4,16 @@ import threading
 
 import numpy as np
 import pytest
-from making_sets import CLASSES, descriptors, make_set, read_csv, run, without_split, write_item
+from making_sets import (
+    CLASSES,
+    computed,
+    descriptors,
+    make_set,
+    read_csv,
+    run,
+    without_split,
+    write_item,
+)
 
 import distrep
 from distrep import DistrepError, InputError
@@ -185,3 +194,16 @@ def test_an_exported_model_is_whole_and_a_damaged_one_is_refused(small, tmp_path
         except InputError:
             outcomes.add("refused")
     assert outcomes - {small.digest} == {"refused"}
+
+
+def test_weights_that_cannot_fit_in_memory_are_refused_and_the_codes_are_kept(
+    small, tmp_path, monkeypatch
+):
+    needed = 16 * 3 * 22 * 32
+    monkeypatch.setattr("distrep.cluster.in_process._ALWAYS_FITTING_BYTES", 0)
+    monkeypatch.setattr("distributed.system.MEMORY_LIMIT", needed - 1)
+    with pytest.raises(InputError, match="3 classes on 22 regions of 32 dimensions"):
+        run(small.manifest, tmp_path)
+    monkeypatch.setattr("distributed.system.MEMORY_LIMIT", needed)
+    done = run(small.manifest, tmp_path)
+    assert (done.model_digest, computed(done)) == (small.digest, {"train", "predict"})

@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from distrep.cluster.in_process import fits_here
 from distrep.encoding.codes import Codes
+from distrep.errors import InputError
 from distrep.learning.lanes import Weights
 from distrep.learning.learners import LatentLearner
 from distrep.learning.search import Found, Searcher
-from distrep.learning.solver import Examples, State
+from distrep.learning.solver import WEIGHT_COPIES, Examples, State
 from distrep.learning.windows import WindowSpace
 from distrep.pipeline.encode import CodedPart, Encoding
 from distrep.pipeline.job import Job
@@ -36,15 +38,26 @@ def latent_learner(
     checkpoints: "StoredCheckpoints",
 ) -> LatentLearner:
     parts, members = encoding.parts(items)
+    facts = parts[0].commit.facts
+    _refuse_huge_weights(int(labels.max()) + 1, len(space.tables.gains), facts["dimensions"])
     held = HeldItems(job, parts, members, labels, space)
     item_bytes = sum(part.nbytes for part in parts) / len(items)
-    facts = parts[0].commit.facts
     shape = facts["anchor_count"], facts["dimensions"] // facts["anchor_count"]
     examples = Examples(
         labels, *shape, item_bytes, held.search, held.scores, held.box_rows, held.ahead
     )
     job.progress.start("train", None, "rounds")
     return LatentLearner(examples, space, recipe.train, recipe.seed, checkpoints)
+
+
+def _refuse_huge_weights(classes: int, regions: int, dimensions: int) -> None:
+    """The system would grant the memory, and kill the process once it was used."""
+    if not fits_here(nbytes := WEIGHT_COPIES * 4 * classes * regions * dimensions):
+        raise InputError(
+            f"training {classes:,} classes on {regions:,} regions of {dimensions:,} dimensions "
+            f"takes {nbytes / 1e9:,.1f} GB, which is more memory than there is here: "
+            "lower anchors.count or train.levels"
+        )
 
 
 class HeldItems:
