@@ -1,7 +1,6 @@
 """Weights with their classes side by side, so that one load serves 16 of them."""
 
-from dataclasses import dataclass
-from functools import cached_property
+import threading
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,15 +32,25 @@ class LaneWeights(NamedTuple):
         return np.ascontiguousarray(apart).reshape(count * self.lanes, regions, -1)[: self.classes]
 
 
-@dataclass(frozen=True)
 class Weights:
     """Weights to search with. They travel by class, without the lanes that no class fills."""
 
-    by_class: np.ndarray
+    def __init__(self, by_class: np.ndarray) -> None:
+        self.by_class = by_class
+        self._in_lanes: LaneWeights | None = None
+        self._lock = threading.Lock()
 
-    @cached_property
+    @property
     def in_lanes(self) -> LaneWeights:
-        return LaneWeights.of(self.by_class)
+        """Made once, however many threads search with them."""
+        with self._lock:
+            self._in_lanes = self._in_lanes or LaneWeights.of(self.by_class)
+            return self._in_lanes
+
+    @staticmethod
+    def copies(classes: int) -> float:
+        """The memory of both layouts, over that of the weights by class."""
+        return 1 + -(-classes // LANES) * LANES / classes
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Weights, (self.by_class,)

@@ -29,8 +29,6 @@ logger = logging.getLogger(__name__)
 
 # The gap for problems that a later imputation or stage will replace.
 LOOSE_GAP = 0.25
-# Those of the last state and the next, and one each for the search and the passes.
-WEIGHT_COPIES = 4
 # A constraint this close to mattering joins the working set, which often saves a round.
 _NEARLY = 0.1
 # Passes end when the working set's gap is this share of the last full gap, or of the final one.

@@ -13,7 +13,7 @@ from distrep.pipeline.predictions import Verdict
 from distrep.ragged import ungrouped
 from distrep.store.store import Arrays, Commit, Store, shelf
 
-_VERSION = 1
+_VERSION = 2
 
 
 class Tested(NamedTuple):

@@ -16,7 +16,7 @@ from distrep.sources.items import Item
 from distrep.store.digests import fingerprint
 from distrep.store.store import shelf
 
-_VERSION = 1
+_VERSION = 2
 _USUAL_BYTES = 2**19  # of a file that has not been looked at
 
 

@@ -15,7 +15,7 @@ from distrep.cluster.connect import local_size
 from distrep.cluster.in_process import InProcess
 from distrep.cluster.preflight import Needs, check_workers
 from distrep.errors import DistrepError
-from distrep.learning.solver import WEIGHT_COPIES
+from distrep.learning.lanes import Weights
 from distrep.pipeline.records import Summary
 from distrep.pipeline.request import STAGES, Request
 from distrep.pipeline.splits import most_training_items
@@ -89,12 +89,13 @@ def estimate(request: Request, store: str, choice: ClusterChoice) -> Estimate:
         if linear
         else 2 * 8 * trained**2
     )
-    # They are held in several layouts, and are on their way to the workers.
     weights = round(run.stored["train"] * _more_classes(items, run)) if linear else 0
+    searched = weights * Weights.copies(len({item.label for item in items}))
     listing = _CENTRE_BYTES_PER_ITEM * len(items)
     memory = {
-        "centre": round(idle + solver + WEIGHT_COPIES * weights + listing),
-        "worker": idle + _TASK_BYTES + 2 * weights,
+        # It also has the next round's weights, and those on their way to the workers.
+        "centre": round(idle + solver + searched + 2 * weights + listing),
+        "worker": round(idle + _TASK_BYTES + searched),
         "codes": codes,
     }
     free = _free(store)

@@ -27,7 +27,7 @@ def write_group(url: str, arrays: Mapping[str, np.ndarray]) -> None:
             compressors=None,
             config={"write_empty_chunks": True},
         )
-        for rows in _transfers(url, array):
+        for rows in [slice(None)] if is_url(url) else _one_by_one(array):
             stored[rows] = array[rows]
 
 
@@ -36,16 +36,16 @@ def read_array(url: str, name: str, most_bytes: int) -> np.ndarray:
     stored = zarr.open_array(_zarr_store(url, read_only=True), path=name, mode="r", zarr_format=3)
     if stored.nbytes > most_bytes:
         raise ValueError("it is larger than its record says")
+    if is_url(url):
+        return np.asarray(stored[...])
     array = np.empty(stored.shape, stored.dtype)
-    for rows in _transfers(url, array):
+    for rows in _one_by_one(array):
         array[rows] = stored[rows]
     return array
 
 
-def _transfers(url: str, array: np.ndarray) -> list[slice]:
+def _one_by_one(array: np.ndarray) -> list[slice]:
     """Many chunks at once help against a network. On a disk they only take other workers' cores."""
-    if is_url(url):
-        return [slice(None)]
     rows = _chunks(array)[0]
     return [slice(first, first + rows) for first in range(0, len(array), rows)]
 

@@ -2,7 +2,7 @@ from itertools import chain, pairwise
 
 import numpy as np
 import pytest
-from naive import as_codes, examples_of, latent_objective, planted
+from naive import as_codes, examples_of, latent_objective, planted, window_features
 from sklearn.datasets import load_digits
 from sklearn.svm import LinearSVC
 
@@ -91,7 +91,7 @@ def test_the_weights_are_what_the_multipliers_say():
 
 @pytest.mark.parametrize("classes", [3, 20])
 @pytest.mark.parametrize("lanes", [1, 16])
-def test_either_layout_solves_the_problem_and_agrees_with_the_other(classes, lanes, monkeypatch):
+def test_either_layout_solves_the_problem_and_sums_the_constraints(classes, lanes, monkeypatch):
     random = np.random.default_rng(5)
     dense = (random.random((60, 16, 30, 1)) * (random.random((60, 16, 30, 1)) < 0.2)).astype("f4")
     space, labels = WindowSpace(grid=(4, 4), kind="crop", levels=2), np.arange(60) % classes
@@ -103,7 +103,27 @@ def test_either_layout_solves_the_problem_and_agrees_with_the_other(classes, lan
     monkeypatch.setattr(dual, "_LANE_BYTES_PER_CONSTRAINT", 2**40 * (lanes == 1))
     solver = Solver(examples_of(dense, labels, space), space, Train(), seed=0)
     rebuilt = solver.warm_start(last.imputed, last.constraints, np.ones(60))
-    assert np.allclose(rebuilt.weights, last.weights, atol=1e-4)
+    expected = np.zeros(last.weights.shape)
+    features = [window_features(cells, space) for cells in dense]
+    for item, label, window, alpha in last.constraints:
+        expected[labels[item]] += alpha * features[item][last.imputed[item]]
+        expected[label] -= alpha * features[item][window]
+    assert np.allclose(last.weights, expected, atol=1e-4)
+    assert np.allclose(rebuilt.weights, expected, atol=1e-4)
+
+
+def test_gram_matrices_hold_the_products_of_each_items_constraints():
+    random = np.random.default_rng(6)
+    sums = random.normal(size=(5, 1, 12, 1)) * (random.random((5, 1, 12, 1)) < 0.5)
+    classes, offsets = np.array([2, 2, 0, 0, 1, 1, 0], np.int32), np.array([0, 5, 7])
+    rows, scales = random.integers(5, size=(7, 2)), random.random((7, 2)).astype("f4")
+    block = dual.Block(offsets, classes, np.zeros(7), rows, scales, as_codes(sums.astype("f4")))
+    features = np.zeros((7, 3, 2, 12))
+    features[np.arange(7), classes] = sums[rows, 0, :, 0] * scales[..., np.newaxis]
+    own = np.split(features.reshape(7, -1), offsets[1:-1])
+    grams, starts = dual._gram_matrices(block)
+    assert starts.tolist() == [0, 25, 29]
+    assert np.allclose(grams, np.concatenate([(each @ each.T).ravel() for each in own]), atol=1e-5)
 
 
 def test_fetching_ahead_changes_nothing():

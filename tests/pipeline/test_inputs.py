@@ -199,7 +199,7 @@ def test_an_exported_model_is_whole_and_a_damaged_one_is_refused(small, tmp_path
 def test_weights_that_cannot_fit_in_memory_are_refused_and_the_codes_are_kept(
     small, tmp_path, monkeypatch
 ):
-    needed = 16 * 3 * 22 * 32
+    needed = 4 * (3 + 16) * 22 * 32
     monkeypatch.setattr("distrep.cluster.in_process._ALWAYS_FITTING_BYTES", 0)
     monkeypatch.setattr("distributed.system.MEMORY_LIMIT", needed - 1)
     with pytest.raises(InputError, match="3 classes on 22 regions of 32 dimensions"):

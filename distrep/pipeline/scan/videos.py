@@ -33,7 +33,7 @@ from distrep.sources.items import Item
 from distrep.sources.video import VideoInfo
 from distrep.store.store import Arrays, Commit, DamagedError, shelf
 
-_VERSION = 1
+_VERSION = 2
 
 
 class _Task(NamedTuple):

@@ -14,7 +14,7 @@ from distrep.errors import InputError
 from distrep.learning.lanes import Weights
 from distrep.learning.learners import LatentLearner
 from distrep.learning.search import Found, Searcher
-from distrep.learning.solver import WEIGHT_COPIES, Examples, State
+from distrep.learning.solver import Examples, State
 from distrep.learning.windows import WindowSpace
 from distrep.pipeline.encode import CodedPart, Encoding
 from distrep.pipeline.job import Job
@@ -52,10 +52,11 @@ def latent_learner(
 
 def _refuse_huge_weights(classes: int, regions: int, dimensions: int) -> None:
     """The system would grant the memory, and kill the process once it was used."""
-    if not fits_here(nbytes := WEIGHT_COPIES * 4 * classes * regions * dimensions):
+    nbytes = round(Weights.copies(classes) * 4 * classes * regions * dimensions)
+    if not fits_here(nbytes):
         raise InputError(
             f"training {classes:,} classes on {regions:,} regions of {dimensions:,} dimensions "
-            f"takes {nbytes / 1e9:,.1f} GB, which is more memory than there is here: "
+            f"takes over {nbytes / 1e9:,.1f} GB, which is more memory than there is here: "
             "lower anchors.count or train.levels"
         )
 
