@@ -87,7 +87,6 @@ class Predictor:
         truth: Any = None,
         rule: str = "virat",
         min_score: float = MIN_SCORE,
-        draw: str | os.PathLike[str] | None = None,
         timeout: float = Features().timeout,
         store: str | os.PathLike[str] | None = None,
         client: Any = None,
@@ -109,8 +108,6 @@ class Predictor:
             When an event matches a true one: see `distrep.events.matching`.
         min_score : float
             Weaker events are left out. A typical training item scores 1.
-        draw : path, optional
-            An `.mp4` file or a folder, for copies of the videos with their events drawn on them.
         timeout : float
             The seconds allowed for ten seconds of video, after which it fails.
         store, client, workers, scheduler, cluster, progress : optional
@@ -119,8 +116,17 @@ class Predictor:
         from distrep.pipeline.scan.flow import ScanRequest, run_scan  # It loads FFmpeg.
 
         choice = ClusterChoice(client, workers, scheduler, cluster)
-        request = ScanRequest.of(self.model, videos, truth, rule, min_score, draw, timeout)
+        request = ScanRequest.of(self.model, videos, truth, rule, min_score, timeout)
         return run_scan(request, store, choice, progress or Silent())
+
+    def draw(
+        self, scan: "Scan", destination: str | os.PathLike[str], *, progress: Progress | None = None
+    ) -> None:
+        """Copy a scan's videos, with their events drawn on them, to an `.mp4` file or a folder."""
+        from distrep.pipeline.scan.copies import copy_paths, draw_copies
+
+        paths = copy_paths(os.fspath(destination), [video.item for video in scan.videos])
+        draw_copies(scan.videos, paths, self.model.card.classes, progress or Silent())
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as one file, which `distrep.load` and `distrep predict` take."""

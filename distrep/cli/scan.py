@@ -55,9 +55,13 @@ def scan(
 ) -> None:
     """Find events in long, untrimmed video."""
     from distrep.pipeline.predictions import predictions_csv
+    from distrep.pipeline.scan.copies import copy_paths
+    from distrep.pipeline.scan.flow import listed_videos
     from distrep.store.outputs import check_destination, is_stream, write_output
 
     check_destination(out, inputs=filter(None, [model, *videos, truth, draw]))
+    if draw:
+        copy_paths(draw, listed_videos(videos))  # A bad place is refused before the work.
     predictor = distrep.load(model)
     with shown_progress() as progress:
         found = predictor.scan(
@@ -65,7 +69,6 @@ def scan(
             truth=truth,
             rule=rule,
             min_score=min_score,
-            draw=draw,
             timeout=timeout,
             store=store,
             workers=workers,
@@ -98,6 +101,9 @@ def scan(
             if found.evaluation:
                 _say_evaluation(found.evaluation)
             say(f"{tally}: {out}")
+    if draw:  # Last, so that a full disk or Ctrl-C loses only the copies.
+        with shown_progress() as progress:
+            predictor.draw(found, draw, progress=progress)
     if counts["failed"]:
         raise DistrepError(
             f"{counts['failed']:,} of {len(found.videos):,} videos could not be read"

@@ -113,7 +113,7 @@ def _usual(sizes: np.ndarray) -> Size:
 
 
 def _windows(durations: np.ndarray) -> tuple[float, ...]:
-    """From short to long, at most twice apart. Longer events are runs of the longest window."""
+    """From short to long, about twice apart. Longer events are runs of the longest window."""
     short, long = np.quantile(durations, [0.1, 0.9]).clip(_SHORTEST_WINDOW, _LONGEST_WINDOW)
     count = 1 + round(np.log2(long / short))
     return tuple(np.geomspace(short, long, count).round(2).tolist())

@@ -5,6 +5,7 @@ import json
 import shutil
 import subprocess
 import sys
+import unicodedata
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from making_scenes import RATE, SETTINGS, Act, write_scene
 from making_videos import texture, write_video
 
 import distrep
+from distrep.cli.scan import scan as scan_command
 from distrep.errors import InputError
 from distrep.pipeline import upkeep
 from distrep.sources.video import Video
@@ -148,11 +150,35 @@ def test_the_command_writes_rows_figures_and_a_drawn_copy(trimmed, short, tmp_pa
     assert [tint > 60 for tint in tints] == [False, True, False]
 
 
+def test_a_copy_that_cannot_be_drawn_loses_no_rows(trimmed, short, tmp_path, monkeypatch):
+    def full_disk(*_):
+        raise OSError("No space left on device")
+
+    out, options = tmp_path / "events.csv", {"workers": 0}
+    with pytest.raises(InputError, match="would be overwritten"):
+        scan_command(str(trimmed.store), [str(short)], str(out), draw=str(short), **options)
+    assert not out.exists()
+    monkeypatch.setattr("distrep.pipeline.scan.copies.draw_copy", full_disk)
+    with pytest.raises(OSError, match="No space"):
+        scan_command(str(trimmed.store), [str(short)], str(out), draw=f"{tmp_path}/d", **options)
+    assert [row["label"] for row in csv.DictReader(out.read_text().splitlines())] == ["hop"]
+
+
+def test_a_truth_finds_either_spelling_and_tells_of_a_typo(trimmed, short, tmp_path, caplog):
+    on_disk, typed = (tmp_path / unicodedata.normalize(form, "café.mp4") for form in ("NFD", "NFC"))
+    shutil.copy(short, on_disk)
+    truth = [
+        {"path": path, "label": "hop", "start": 1, "end": 3} for path in (typed, short, "x.mp4")
+    ]
+    overall = trimmed.model.scan([on_disk, short], truth=truth, workers=0).evaluation.overall
+    assert (overall.true, overall.precision) == (2, 1)
+    assert "x.mp4 is not being scanned" in caplog.text
+
+
 def test_wrong_calls_are_refused_before_any_work(trimmed, short, digits, tmp_path):
     for options, cause in [
         ({"rule": "loose"}, "virat or strict"),
         ({"min_score": float("nan")}, "must be a number"),
-        ({"draw": short}, "would be overwritten"),
         ({"truth": [{"path": "elsewhere.mp4", "label": "hop"}]}, "none of the videos"),
         ({"truth": short.parent}, "events.txt"),
     ]:

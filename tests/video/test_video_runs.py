@@ -2,10 +2,11 @@
 
 import shutil
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pytest
-from making_scenes import SETTINGS, Act, write_clips, write_scene, write_virat_events
+from making_scenes import SETTINGS, SIDE, Act, write_clips, write_scene, write_virat_events
 
 import distrep
 from distrep.cluster.choice import ClusterChoice, OnDemand
@@ -189,3 +190,13 @@ def test_a_kth_folder_is_a_source(tmp_path):
         ("boxing", "person02", 0.4),
         ("boxing", "person02", 1.2),
     ]
+
+
+def test_an_actor_is_no_larger_for_travelling_far(tmp_path):
+    labels = ["glide", "swing", "glide", "glide", "swing", "glide"]
+    acts = [Act(label, 1 + 6 * n, 6 + 6 * n, 40, 40) for n, label in enumerate(labels)]
+    video = write_scene(tmp_path / "VIRAT_S_040000.mp4", acts, 37, size=(256, 80))
+    write_virat_events(Path(video).with_suffix(".viratdata.events.txt"), acts)
+    assert acts[0].region[2] > 3 * SIDE
+    run = distrep.run(tmp_path, tmp_path / "run", settings=SETTINGS, workers=0)
+    assert run.model.model.card.habits.actor < 2 * SIDE

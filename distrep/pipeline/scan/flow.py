@@ -1,9 +1,8 @@
-"""A scan from the top: check the request, find the events, judge them and draw them."""
+"""A scan from the top: check the request, find the events and judge them."""
 
 import math
 import os
 import time
-from pathlib import Path
 from typing import Any, NamedTuple, cast, get_args
 
 from distrep.cluster.choice import ClusterChoice
@@ -11,7 +10,6 @@ from distrep.errors import InputError
 from distrep.events.matching import Rule
 from distrep.pipeline.job import Progress, resumable
 from distrep.pipeline.model import Model
-from distrep.pipeline.scan.copies import copy_paths, draw_copies
 from distrep.pipeline.scan.results import Scan, evaluate_scan
 from distrep.pipeline.scan.truth import Truth, read_truth
 from distrep.pipeline.scan.videos import Scanner, habits_of
@@ -26,7 +24,6 @@ class ScanRequest(NamedTuple):
     truths: list[Truth] | None
     rule: Rule
     min_score: float
-    copies: list[Path] | None
     timeout: float
 
     @staticmethod
@@ -36,7 +33,6 @@ class ScanRequest(NamedTuple):
         truth: Any,
         rule: str,
         min_score: float,
-        draw: str | os.PathLike[str] | None,
         timeout: float,
     ) -> "ScanRequest":
         """Refuses whatever can be seen to be wrong before the work starts."""
@@ -47,10 +43,9 @@ class ScanRequest(NamedTuple):
             raise InputError(f"the least score must be a number, not {min_score}")
         if not 0 < timeout <= 1e6:
             raise InputError(f"the timeout must be from 0 to a million seconds, not {timeout:g}")
-        videos = _videos([sources] if isinstance(sources, str | os.PathLike) else sources)
+        videos = listed_videos([sources] if isinstance(sources, str | os.PathLike) else sources)
         truths = None if truth is None else read_truth(truth, videos, model.card)
-        copies = None if draw is None else copy_paths(os.fspath(draw), videos)
-        return ScanRequest(model, videos, truths, cast(Rule, rule), min_score, copies, timeout)
+        return ScanRequest(model, videos, truths, cast(Rule, rule), min_score, timeout)
 
 
 def run_scan(
@@ -68,15 +63,13 @@ def run_scan(
         if job:
             job.journal.stages["scan"] = scanner.tally
 
-    if request.copies:
-        draw_copies(videos, request.copies, card.classes, progress)
     labels = [label for label in card.classes if label != card.background]
     truths = request.truths
     evaluation = evaluate_scan(videos, truths, labels, request.rule) if truths else None
     return Scan(videos, evaluation, scanner.tally)
 
 
-def _videos(sources: Any) -> list[Item]:
+def listed_videos(sources: Any) -> list[Item]:
     """Each file once, with ids that differ even where the files share a name."""
     files: dict[str, Item] = {}
     for source in sources:

@@ -13,6 +13,7 @@ from distrep.settings import Source
 from distrep.sources.annotations import name_of, names_in, timing_of
 from distrep.sources.files import absolute_url, is_url, without_secrets
 from distrep.sources.items import Item
+from distrep.sources.naming import composed
 from distrep.sources.source import read_source
 from distrep.sources.tracks import as_table, track_of
 from distrep.sources.virat import EVENTS_SUFFIX, covered_labels, events_url, read_events
@@ -65,11 +66,15 @@ def _from_manifest(rows: list[Item], videos: Sequence[Item], shown: str) -> list
     by_file = defaultdict(list)
     for row in rows:
         by_file[_resolved(row.url)].append(row)
-    if not any(_resolved(video.url) in by_file for video in videos):
+    scanned = {_resolved(video.url) for video in videos}
+    others = [own[0].path for file, own in by_file.items() if file not in scanned]
+    if len(others) == len(by_file):
         raise InputError(
             f"{shown}: it names none of the videos. Its first path is {rows[0].path}, "
             "and paths are relative to the manifest"
         )
+    if others:
+        logger.warning("%s: %s is not being scanned, so its events do not count", shown, others[0])
     return [Truth(list(map(_occurrence, by_file[_resolved(video.url)]))) for video in videos]
 
 
@@ -80,4 +85,4 @@ def _occurrence(row: Item) -> Occurrence:
 
 
 def _resolved(url: str) -> str:
-    return without_secrets(url) if is_url(url) else os.path.realpath(url)
+    return composed(without_secrets(url) if is_url(url) else os.path.realpath(url))

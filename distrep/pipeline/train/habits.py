@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from distrep.events.habits import Frame, Habits, fit_habits
+from distrep.events.habits import Footprint, Frame, Habits, fit_habits
 from distrep.pipeline.encode import CodedPart, Encoding
 from distrep.pipeline.job import Job
 from distrep.pipeline.model import Judge
@@ -17,21 +17,29 @@ def learn_habits(
 ) -> Habits:
     """`items` are in the order of their keys, which is a random one."""
     extraction, card = encoding.extraction, judge.card
+    sizes = [np.ptp(extraction.extent(item)[:2], axis=1) for item in items]
+    frames = list(map(_frame, (extraction.items[item] for item in items), sizes))
     return fit_habits(
-        [extraction.footprint(item) for item in items],
-        [_frame(extraction.items[item], extraction.extent(item)) for item in items],
+        list(map(_unstretched, map(extraction.footprint, items), frames, sizes)),
+        frames,
         labels,
         _usual_scores(job, encoding, items, labels, judge),
         card.classes.index(card.background) if card.background in card.classes else None,
     )
 
 
-def _frame(item: Item, extent: np.ndarray) -> Frame:
+def _frame(item: Item, size: np.ndarray) -> Frame:
     if item.track:
         width, height = np.median(as_table(item.track)[3:], axis=1)
         return Frame(width, height, "track")
-    width, height = extent[:2, 1] - extent[:2, 0]
+    width, height = size
     return Frame(width, height, "region" if item.region else "whole")
+
+
+def _unstretched(found: Footprint, frame: Frame, size: np.ndarray) -> Footprint:
+    """Along a track, positions were stretched from each moment's box to the item's whole size."""
+    across, down = (frame[:2] / size).tolist()
+    return found._replace(width=found.width * across, height=found.height * down)
 
 
 def _usual_scores(

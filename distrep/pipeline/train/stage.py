@@ -24,7 +24,7 @@ from distrep.pipeline.training_set import TrainingSet
 from distrep.settings import Recipe
 from distrep.store.store import Arrays, Commit, shelf
 
-_VERSION = 4
+_VERSION = 5
 
 Fitted = tuple[Arrays, Selection, dict[str, Any]]
 
