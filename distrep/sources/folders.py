@@ -1,6 +1,8 @@
 """Finding the items in a folder, with their classes and splits told by its sub-folders."""
 
 import os
+import re
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -45,7 +47,27 @@ def _split_folders(paths: list[str]) -> dict[str, Split]:
     tops = {path.partition("/")[0] for path in paths if "/" in path}
     named = {top for top in tops if top.casefold() in SPLIT_NAMES}
     hold_classes = any(path.count("/") > 1 and path.partition("/")[0] in named for path in paths)
+    if loose := _loosely_named_splits(paths):
+        return loose
     return splits_by_name(named) if named == tops or (len(named) > 1 and hold_classes) else {}
+
+
+def _loosely_named_splits(paths: list[str]) -> dict[str, Split]:
+    """`training_set/` and `seg_test/` are splits if the one has every class that the other has."""
+    below = defaultdict(set)
+    for top, *rest in (path.split("/", 2) for path in paths):
+        below[top].update(rest[:-1])
+    words = {
+        top: word
+        for top, classes in below.items()
+        for word in re.findall(r"[a-z]+", top.casefold())
+        if classes and word in SPLIT_NAMES
+    }
+    sides = splits_by_name(set(words.values()))
+    trained = [top for top, word in words.items() if SPLIT_NAMES[word] == "train"]
+    if len(trained) != 1 or len(words) < 2 or any(below[top] - below[trained[0]] for top in words):
+        return {}
+    return {top: sides[word] for top, word in words.items()}
 
 
 def _why_not_an_item(url: str) -> str | None:

@@ -5,6 +5,7 @@ lists the frames, counted from 1, of each repetition: `person01_boxing_d1  frame
 """
 
 import re
+from collections.abc import Sequence
 
 from distrep.errors import InputError
 from distrep.sources.annotations import bad_line, name_of, names_in, numbered_lines, timing_of
@@ -19,13 +20,16 @@ _CLIP = re.compile(rf"(?P<person>person\d\d)_(?P<action>{'|'.join(ACTIONS)})_d\d
 _RANGE = re.compile(r"\s*(\d+)\s*-\s*(\d+)\s*")
 
 
-def is_kth(folder: str) -> bool:
-    """Whether a folder, or its sub-folder for an action, holds videos, all with KTH's names."""
-    root = absolute_url(folder)
-    names = names_in(root)
-    below = [name for action in ACTIONS if action in names for name in names_in(f"{root}/{action}")]
-    videos = [name for name in names + below if kind_of(name) == "video" and name[0] != "."]
-    return bool(videos) and (SEQUENCE_FILE in names or all(map(_CLIP.match, videos)))
+def is_kth(paths: Sequence[str]) -> bool:
+    """Whether a folder's videos have KTH's names, and are not sorted into classes of their own."""
+    videos = [path for path in paths if kind_of(path) == "video" and name_of(path)[0] != "."]
+    return bool(videos) and (SEQUENCE_FILE in paths or all(map(_is_in_place, videos)))
+
+
+def _is_in_place(path: str) -> bool:
+    *folders, name = path.split("/")
+    match = _CLIP.match(name)
+    return bool(match and (not folders or folders[-1].casefold() == match["action"]))
 
 
 def read_kth(

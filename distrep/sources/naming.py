@@ -11,6 +11,8 @@ SPLIT_NAMES = {
     "training": "train",
     "test": "test",
     "testing": "test",
+    "dev": "validation",
+    "eval": "validation",
     "val": "validation",
     "valid": "validation",
     "validation": "validation",

@@ -140,7 +140,7 @@ def _read_any_folder(url: str, labelled: bool, settings: Source) -> Listing:
                 fully_annotated=settings.fully_annotated,
             )
         )
-    if settings.sequences is not None or kth.is_kth(url):
+    if settings.sequences is not None or kth.is_kth(paths):
         return Listing(*kth.read_kth(url, sequences=settings.sequences))
     return plain
 

@@ -61,7 +61,7 @@ def _decode(name: str, data: bytes) -> str:
         raise InputError(f"{name}: not text in a known encoding; save it as 'CSV UTF-8'") from None
     if encoding == "Windows-1252" and not text.isascii():
         log.warning("%s: read as Windows-1252; if names look wrong, save it as 'CSV UTF-8'", name)
-    return text
+    return text.replace("\ufeff", "")  # Each of several joined files begins with this mark.
 
 
 def _find_header(name: str, lines: Iterable[str]) -> tuple[int, str]:

@@ -93,7 +93,7 @@ def read_virat(
     for file in files:
         clip = name_of(file.path).rpartition(".")[0]
         scene = _SCENE.match(clip)
-        video = Item(file.id, file.path, file.url, group=scene[1] if scene else clip)
+        video = file._replace(label=None, group=scene[1] if scene else clip)
         if kind_of(file.url) != "video":
             passed_over.append((file.path, "not a video"))
         elif clip + EVENTS_SUFFIX in notes:

@@ -17,6 +17,9 @@ from making_sets import (
 
 import distrep
 from distrep import DistrepError, InputError
+from distrep.pipeline.describe.describer import Describer
+from distrep.settings import Features
+from distrep.sources.items import Item, Region
 
 
 def empty(path):
@@ -207,3 +210,21 @@ def test_weights_that_cannot_fit_in_memory_are_refused_and_the_codes_are_kept(
     monkeypatch.setattr("distributed.system.MEMORY_LIMIT", needed)
     done = run(small.manifest, tmp_path)
     assert (done.model_digest, computed(done)) == (small.digest, {"train", "predict"})
+
+
+def test_an_extractor_meets_a_file_once_and_its_errors_keep_no_secrets(tmp_path):
+    def extractor(url):
+        with (tmp_path / "calls").open("a") as calls:
+            print(url, file=calls)
+        if "://" in url:
+            raise OSError(f"cannot open '{url}'")
+        return descriptors(0, 0)
+
+    halves = [Item("", "", "a.dat", region=Region(x, 0, 50, 100)) for x in (0, 50)]
+    signed = Item("", "", "memory://ann:hush@place/a.dat?signature=hush")
+    *found, error = Describer.of(Features(kind="custom", extractor="own"), extractor)(
+        [*halves, signed]
+    )
+    assert sum(len(each.values) for each in found) == 40
+    assert (tmp_path / "calls").read_text().split() == ["a.dat", signed.url]
+    assert str(error) == "the extractor raised OSError: cannot open 'memory://place/a.dat'"

@@ -119,3 +119,25 @@ def test_groups_from_a_pattern(tmp_path):
         groups("ann")
     with pytest.raises(InputError, match="not a regular expression"):
         groups("(")
+
+
+@pytest.mark.parametrize(
+    "tops", [("training_set", "test_set"), ("seg_train", "seg_test"), ("train", "eval")]
+)
+def test_splits_under_other_names(tmp_path, tops):
+    make(tmp_path, *(f"{top}/{label}/a.jpg" for top in tops for label in ("cat", "dog")))
+    found = {(path.partition("/")[0], label, split) for path, label, split in summary(tmp_path)}
+    sides = zip(tops, ("train", "test"), strict=True)
+    assert found == {(top, label, side) for top, side in sides for label in ("cat", "dog")}
+
+
+@pytest.mark.parametrize(
+    "paths",
+    [
+        ("freight_train/day/a.jpg", "toy_train/day/a.jpg"),
+        ("freight_train/a.jpg", "test_tube/a.jpg"),
+        ("freight_train/red/a.jpg", "test_tube/empty/a.jpg"),
+    ],
+)
+def test_classes_whose_names_hold_those_of_splits(tmp_path, paths):
+    assert summary(make(tmp_path, *paths)) == [(p, p.partition("/")[0], None) for p in paths]

@@ -2,7 +2,8 @@ import pytest
 from making_videos import numbered, write_video
 
 from distrep.errors import InputError
-from distrep.sources.kth import is_kth, read_kth
+from distrep.sources.kth import read_kth
+from distrep.sources.source import read_source
 
 HEADER = "This file lists frames of the sequences.\r\n\r\nTraining: person11, 12, 13\r\n"
 
@@ -23,10 +24,18 @@ def test_whole_clips_are_grouped_by_person(folder):
         ("walking", "person02", None),
     ]
     assert not passed_over
-    assert is_kth(str(folder))
-    assert is_kth(str(folder / "boxing"))
-    assert not is_kth(str(folder.parent))
-    assert not is_kth(str(folder / "absent"))
+
+
+@pytest.mark.parametrize(
+    ("place", "group"),
+    [("", "person01"), ("Boxing", "person01"), ("boxing/boxing", "person01"), ("fast", None)],
+)
+def test_names_tell_kth_unless_folders_give_other_classes(folder, place, group):
+    video = next((folder / "boxing").iterdir())
+    (root := folder / "elsewhere" / place).mkdir(parents=True)
+    video.rename(root / video.name)
+    (item,) = read_source(folder / "elsewhere", labelled=True).items
+    assert item.group == group
 
 
 def test_the_sequence_file_counts_frames_from_one(folder):

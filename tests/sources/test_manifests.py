@@ -189,3 +189,10 @@ def test_ids_are_distinct_and_later_rows_do_not_change_them(wanted):
     ids = numbered_apart(wanted)
     assert len(set(ids)) == len(wanted)
     assert numbered_apart(wanted[:-1]) == ids[:-1]
+
+
+def test_joined_files_may_each_begin_with_a_byte_order_mark(tmp_path):
+    parts = [f"path,label,split\r\n{name}.jpg,{name},train\r\n" for name in ("cat", "dog")]
+    (tmp_path / "both.csv").write_bytes(b"".join(part.encode("utf-8-sig") for part in parts))
+    items = read_source(tmp_path / "both.csv", labelled=True).items
+    assert [item.label for item in items] == ["cat", "dog"]

@@ -144,3 +144,14 @@ def test_real_files(shared_data):
     assert (carrying.label, carrying.group, len(carrying.track)) == ("carrying", "0100", 230)
     assert (carrying.start, carrying.end) == pytest.approx((263 / 23.97, 493 / 23.97))
     assert len(background(others)) == 4
+
+
+def test_folders_for_the_splits_are_kept(release):
+    (release / "videos").rename(release / "train")
+    (release / "test").mkdir()
+    (release / "train" / f"{PARTIAL}.mp4").rename(release / "test" / f"{PARTIAL}.mp4")
+    items = read_source(release, labelled=True).items
+    assert {(item.path, item.split) for item in items} == {
+        (f"train/{FULL}.mp4", "train"),
+        (f"test/{PARTIAL}.mp4", "test"),
+    }

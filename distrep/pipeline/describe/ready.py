@@ -8,15 +8,17 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
+from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from distrep.cluster.isolation import isolated_each
+from distrep.cluster.isolation import isolated, isolated_each
 from distrep.errors import DistrepError, InputError, UnreadableError
 from distrep.pipeline.describe.description import Description, Outcome, extent_of
 from distrep.sources.descriptors import ReadyDescriptors, checked_descriptors, read_descriptors
+from distrep.sources.files import without_secrets_in
 from distrep.sources.items import Item
 
 
@@ -48,13 +50,25 @@ class Extractor(NamedTuple):
 
 
 def describe_ready(items: Sequence[Item]) -> Iterator[Outcome]:
-    return isolated_each(lambda item: _selected(read_descriptors(item.url), item), items, None)
+    return _describe_files(read_descriptors, items, None)
 
 
 def describe_custom(
     items: Sequence[Item], extractor: Extractor, timeout: float | None
 ) -> Iterator[Outcome]:
-    return isolated_each(partial(_run_extractor, extractor.pickled), items, timeout)
+    return _describe_files(partial(_run_extractor, extractor.pickled), items, timeout)
+
+
+def _describe_files(
+    read: Callable[[str], ReadyDescriptors], items: Sequence[Item], timeout: float | None
+) -> Iterator[Outcome]:
+    """Neighbours in one file share one reading of it."""
+    for url, some in groupby(items, lambda item: item.url):
+        ready = isolated(read, url, timeout)
+        if isinstance(ready, UnreadableError):
+            yield from (ready for _ in some)
+        else:
+            yield from isolated_each(partial(_selected, ready), list(some), None)
 
 
 def _selected(ready: ReadyDescriptors, item: Item) -> Description:
@@ -83,22 +97,22 @@ def _selected(ready: ReadyDescriptors, item: Item) -> Description:
 _unpickled = lru_cache(maxsize=1)(pickle.loads)
 
 
-def _run_extractor(pickled: bytes, item: Item) -> Description:
+def _run_extractor(pickled: bytes, url: str) -> ReadyDescriptors:
     try:
         function = _unpickled(pickled)
     except Exception as error:
         raise DistrepError(f"a worker cannot load the extractor: {error}") from None
     try:
-        result = function(item.url)
+        result = function(url)
         values, *rest = map(np.asarray, result if isinstance(result, tuple) else (result,))
-        ready = checked_descriptors(
+        return checked_descriptors(
             *([np.empty((0, 0))] if values.shape == (0,) else [values, *rest])
         )
     except (UnreadableError, MemoryError):
         raise
     except Exception as error:
-        raise UnreadableError(f"the extractor raised {type(error).__name__}: {error}") from error
-    return _selected(ready, item)
+        cause = f"{type(error).__name__}: {without_secrets_in(str(error))}"
+        raise UnreadableError(f"the extractor raised {cause}") from None
 
 
 def _imported(name: str) -> Callable[[str], Any]:
