@@ -24,13 +24,11 @@ def unread(extraction: Extraction, listing: Listing) -> list[Problem]:
 
 
 def leaks(extraction: Extraction, pairs: np.ndarray) -> list[Problem]:
-    """Each pair has an item on either side of the source's own split."""
-    problems = []
-    for pair in pairs:
-        items = (extraction.items[number] for number in pair)
-        trained, tested = sorted(items, key=lambda item: item.split == "test")
-        problems.append(Problem(tested.path, "duplicate across the split", f"like {trained.path}"))
-    return problems
+    """Each pair is a test item of the source's own split, and a training item."""
+    paths = ((extraction.items[number].path for number in pair) for pair in pairs)
+    return [
+        Problem(tested, "duplicate across the split", f"like {other}") for tested, other in paths
+    ]
 
 
 def note_problems(job: Job, summary: Summary, problems: Sequence[Problem]) -> None:

@@ -1,5 +1,6 @@
 """Dealing items to the sides of a split, and remembering them so that old items never move."""
 
+import logging
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -14,10 +15,14 @@ from distrep.ragged import ranks_within
 from distrep.settings import Split
 from distrep.store.store import Arrays
 
+logger = logging.getLogger(__name__)
+
 DEFAULT_TEST_SHARE = 0.25
 TRAIN, TEST, UNUSED = range(3)
 # Nothing can compute a lost memory again, so it is stored twice.
 _COPIES = ("all", "copy")
+# Those of a divided unit cannot train. Past this share, the groups themselves must have changed.
+_MOST_DIVIDED = 0.25
 
 
 class Deck(NamedTuple):
@@ -65,26 +70,49 @@ def remembered_sides(job: Job, place: str, deck: Deck, split: Split, seed: int) 
     commits = job.use(place)
     memory: Arrays = {
         "names": np.empty(0, np.uint64),
+        "owners": np.empty(0, np.uint64),
         "sides": np.empty((0, split.repeats), np.int32),
     }
     if commits:
         memory = job.store.read(next(iter(commits.values())))
-    rows, known = np.full(len(deck.ids), -1), memory["names"]
-    for names in (deck.ids, deck.contents) if len(known) else ():
-        at = np.searchsorted(known, names) % len(known)
-        rows = np.where(known[at] == names, at, rows)
-    sides = np.vstack([memory["sides"], np.full(split.repeats, UNDEALT)])[rows].T.copy()
+    sides = _recalled(deck, memory)
+    if _divided_share(deck, sides[0], split) > _MOST_DIVIDED:
+        logger.warning("the groups no longer suit the last split, so the items are split anew")
+        sides[:] = UNDEALT
     for repeat, row in enumerate(sides):
         if (row == UNDEALT).any():
             _deal_new(deck, row, split, seed + (repeat << 33))
 
-    names = np.concatenate([deck.contents, deck.ids, memory["names"]])
-    names, firsts = np.unique(names, return_index=True)
-    table = np.concatenate([sides.T, sides.T, memory["sides"]])[firsts].astype(np.int32)
+    by_content = {"names": deck.contents, "owners": deck.contents, "sides": sides.T}
+    sources = by_content, by_content | {"names": deck.ids}, memory
+    joined = {name: np.concatenate([each[name] for each in sources]) for name in memory}
+    firsts = np.unique(joined["names"], return_index=True)[1]
+    kept = {name: joined[name][firsts].astype(memory[name].dtype) for name in memory}
     for copy in _COPIES:
-        if copy not in commits or not np.array_equal(table, memory["sides"]):
-            job.store.write(place, copy, {"names": names, "sides": table})
+        if copy not in commits or not all(np.array_equal(kept[n], memory[n]) for n in memory):
+            job.store.write(place, copy, kept)
     return sides
+
+
+def _recalled(deck: Deck, memory: Arrays) -> np.ndarray:
+    """An id whose last owner is still here has passed to another item, as row numbers do."""
+    rows, known = np.full(len(deck.ids), -1), memory["names"]
+    if len(known):
+        by_id, by_content = (
+            np.searchsorted(known, n) % len(known) for n in (deck.ids, deck.contents)
+        )
+        edited = (known[by_id] == deck.ids) & ~np.isin(memory["owners"][by_id], deck.contents)
+        rows = np.select([known[by_content] == deck.contents, edited], [by_content, by_id], -1)
+    return np.vstack([memory["sides"], np.full(memory["sides"].shape[1], UNDEALT)])[rows].T.copy()
+
+
+def _divided_share(deck: Deck, sides: np.ndarray, split: Split) -> float:
+    """Of the items that have a side, those in a unit that has several."""
+    units, sides = deck.components[sides != UNDEALT], sides[sides != UNDEALT]
+    places = sides if split.folds else sides == TEST
+    any_member = np.zeros(len(deck.components), places.dtype)
+    any_member[units] = places
+    return np.isin(units, units[places != any_member[units]]).sum() / max(len(units), 1)
 
 
 def _mixed(words: np.ndarray, seed: int) -> np.ndarray:

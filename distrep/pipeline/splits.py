@@ -20,7 +20,7 @@ from distrep.settings import Recipe, Split
 from distrep.sources.items import Item
 from distrep.store.store import shelf
 
-_VERSION = 2
+_VERSION = 3
 
 
 class Trial(NamedTuple):
@@ -33,7 +33,7 @@ class Trial(NamedTuple):
 class Plan(NamedTuple):
     """The trials to run, the first of which gives the run's model.
 
-    `leaks` lists the pairs of duplicates that the source's own split puts on both sides.
+    `leaks` has (test item, training item) for each duplicate that the source's own split tests.
     """
 
     trials: list[Trial]
@@ -79,11 +79,10 @@ def plan_trials(
     if uses_own_split(items, split):
         tests = np.array([item.split == "test" for item in items])
         trial = Trial(np.flatnonzero(~tests), np.flatnonzero(tests))
-        leaks = duplicates[tests[duplicates[:, 0]] != tests[duplicates[:, 1]]]
         account = f"as the source gives it: {_sizes(trial)}"
         if divided := len(np.intersect1d(groups[tests], groups[~tests])):
             account += f"; {_counted(divided, 'group')} on both sides"
-        return Plan([trial], units, account, leaks)
+        return Plan([trial], units, account, _leaks(trial, _components(duplicates, len(items))))
 
     grouped = any(item.group for item in items)
     if split.folds == "groups":
@@ -91,9 +90,7 @@ def plan_trials(
     else:
         with job.stage("split"):
             source = recipe.source.classes, recipe.source.group_pattern
-            # Sides that were dealt without groups would divide nearly all of them.
-            by_group = 2 * sum(item.group is not None for item in items) > len(items)
-            place = shelf("split", _VERSION, split, recipe.seed, by_group, source)
+            place = shelf("split", _VERSION, split, recipe.seed, source)
             sides = remembered_sides(job, place, deck, split, recipe.seed)
     if split.folds:
         masks = [(sides[0] != fold, sides[0] == fold) for fold in _folds(sides[0], split)]
@@ -121,10 +118,21 @@ def _deck(
     extraction: Extraction, labels: np.ndarray, groups: np.ndarray, duplicates: np.ndarray
 ) -> Deck:
     links = np.concatenate([np.column_stack([np.arange(len(groups)), groups]), duplicates])
-    graph = sparse.coo_array((np.ones(len(links), bool), tuple(links.T)), shape=(len(groups),) * 2)
     usable, ids = extraction.counts > 0, ~hashes(item.id for item in extraction.items)
     contents = np.where(usable, hashes(extraction.keys), ids)
-    return Deck(labels, connected_components(graph, directed=False)[1], usable, contents, ids)
+    return Deck(labels, _components(links, len(groups)), usable, contents, ids)
+
+
+def _components(links: np.ndarray, count: int) -> np.ndarray:
+    graph = sparse.coo_array((np.ones(len(links), bool), tuple(links.T)), shape=(count, count))
+    return connected_components(graph, directed=False)[1]
+
+
+def _leaks(trial: Trial, components: np.ndarray) -> np.ndarray:
+    trained = np.full(len(components), -1)
+    trained[components[trial.train]] = trial.train
+    pairs = np.column_stack([trial.test, trained[components[trial.test]]])
+    return pairs[pairs[:, 1] >= 0]
 
 
 def _folds(sides: np.ndarray, split: Split) -> np.ndarray:

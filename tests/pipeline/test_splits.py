@@ -17,11 +17,14 @@ from distrep.sources.items import Item
 from distrep.store.store import Store
 
 
-def plan(store, labels, grouping=None, duplicates=(), seed=0, **split):
+def plan(store, labels, grouping=None, duplicates=(), seed=0, contents=None, **split):
     """The trials for items that are known only by their numbers."""
-    groups = [None] * len(labels) if grouping is None else [f"g{group}" for group in grouping]
+    groups = [None] * len(labels) if grouping is None else grouping
+    groups = [None if group is None else f"g{group}" for group in groups]
     items = [Item(f"{n}", "", "", group=group) for n, group in enumerate(groups)]
-    keys = np.array([f"key{n}" for n in range(len(items))], object)
+    keys = np.array(
+        [f"key{n}" for n in (range(len(items)) if contents is None else contents)], object
+    )
     extraction = SimpleNamespace(items=items, keys=keys, counts=np.ones(len(items)))
     pairs = np.array(duplicates, np.int64).reshape(-1, 2)
     job, recipe = Job(Store.create(store), InProcess()), Recipe(seed=seed, split=Split(**split))
@@ -155,3 +158,34 @@ def test_c_is_chosen_on_training_items(small, tmp_path):
     assert (done.summary.training["c"], done.mean_class_accuracy) == (10, 1)
     mislabelled = [row | {"label": "ant"} if row["split"] == "test" else row for row in rows]
     assert run(mislabelled, tmp_path / "b", settings).model_digest == done.model_digest
+
+
+@pytest.mark.parametrize("split", [{}, {"folds": 4}, {"per_class": 20}])
+def test_corrected_groups_are_split_anew(tmp_path, split, caplog):
+    labels, people = np.arange(200) % 2, np.arange(200) // 10
+    plan(tmp_path / "used", labels, np.arange(200), **split)
+    used, fresh = (plan(tmp_path / name, labels, people, **split) for name in ("used", "fresh"))
+    assert used.trials[-1].train.tolist() == fresh.trials[-1].train.tolist()
+    assert caplog.text.count("split anew") == 1
+
+
+def test_items_keep_their_sides_when_grouped_ones_outnumber_them(tmp_path):
+    (before,) = plan(tmp_path, np.arange(40) % 2).trials
+    groups = [None] * 40 + list(np.arange(60) // 5)
+    (after,) = plan(tmp_path, np.arange(100) % 2, groups).trials
+    assert after.test[after.test < 40].tolist() == before.test.tolist()
+
+
+def test_a_new_item_with_anothers_old_id_joins_its_own_group(tmp_path):
+    old, new = np.arange(0, 200, 2), np.arange(200)
+    (before,) = plan(tmp_path, old // 2 % 2, old // 20, contents=old).trials
+    (after,) = plan(tmp_path, new // 2 % 2, new // 20, contents=new).trials
+    assert set(after.test // 20) == set(old[before.test] // 20)
+    assert len(after.train) == 2 * len(before.train)
+
+
+def test_each_leaked_test_item_is_reported_once(small, tmp_path):
+    one, other = small.rows[0], small.rows[3]
+    rows = [*small.rows, *[one | {"split": "test"}] * 2, *[other | {"split": "train"}] * 3]
+    problems = run(rows, tmp_path, until="sample").summary.problems
+    assert Counter(each.path for each in problems) == {one["path"]: 2, other["path"]: 1}
