@@ -2,6 +2,9 @@ import json
 import shutil
 import subprocess
 import sys
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pytest
@@ -75,3 +78,25 @@ def test_coco_holds_the_predicted_boxes(run, items, exported):
         assert found["bbox"] == [wanted.x, wanted.y, wanted.width, wanted.height]
         with Image.open(urls[wanted.id]) as picture:
             assert (image["width"], image["height"]) == picture.size
+
+
+def test_a_pipe_gets_only_the_export_and_no_secret_is_shown(run):
+    command = [sys.executable, "-m", "distrep", "export", run.store.url, "--boxes", "/dev/stdout"]
+    command += ["--out", "memory://ann:hush@place/model.npz"]
+    done = subprocess.run(command, check=True, capture_output=True, text=True)
+    assert json.loads(done.stdout)["annotations"]
+    assert "model: memory://place/model.npz" in done.stderr
+
+
+def test_a_model_loads_from_a_server_that_refuses_all_other_names(run, exported):
+    class OneFile(SimpleHTTPRequestHandler):
+        def send_head(self):
+            return super().send_head() if self.path == wanted else self.send_error(403)
+
+    server = ThreadingHTTPServer(("127.0.0.1", 0), partial(OneFile, directory=exported))
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    with server:
+        for wanted in ("/model.json", "/model.json?signature=1"):
+            url = f"http://127.0.0.1:{server.server_port}{wanted}"
+            assert distrep.load(url).digest == run.model_digest
+        server.shutdown()

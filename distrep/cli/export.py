@@ -6,7 +6,7 @@ from typer import Option
 
 import distrep
 from distrep.cli import options
-from distrep.cli.terminal import say
+from distrep.cli.terminal import complain, say
 from distrep.errors import InputError
 
 
@@ -24,7 +24,7 @@ def export(
 ) -> None:
     """Write a run's model, codes or boxes, each as one file."""
     from distrep.pipeline.exports import boxes_coco, check_export, codes_npz
-    from distrep.store.outputs import write_output
+    from distrep.store.outputs import is_stream, write_output
     from distrep.store.store import Store
 
     destinations = [path for path in (out, codes, boxes) if path]
@@ -32,12 +32,13 @@ def export(
         raise InputError("say what to write: --out for the model, --codes or --boxes")
     store = Store.open(run)
     check_export(store, destinations)
+    tell = complain if any(map(is_stream, destinations)) else say
     if out:
         distrep.load(run).save(out)
-        say(f"model: {out}")
+        tell(f"model: {out}")
     if codes:
         write_output(codes, codes_npz(store))
-        say(f"codes: {codes}")
+        tell(f"codes: {codes}")
     if boxes:
         write_output(boxes, boxes_coco(store))
-        say(f"boxes: {boxes}")
+        tell(f"boxes: {boxes}")

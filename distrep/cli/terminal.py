@@ -13,6 +13,8 @@ from rich import progress
 from rich.cells import cell_len
 from rich.console import Console
 
+from distrep.sources.files import without_secrets_in
+
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _SECONDS_BETWEEN_LINES = 10
 
@@ -20,8 +22,8 @@ _errors = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_
 
 
 def visible(text: object) -> str:
-    """Text in which a file's name or a label cannot steer the terminal."""
-    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], str(text))
+    """Text with no URL's secrets, in which a file's name or a label cannot steer the terminal."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], without_secrets_in(str(text)))
 
 
 def say(text: str = "") -> None:

@@ -11,7 +11,7 @@ from distrep.encoding.encoder import arrays_under
 from distrep.errors import DistrepError, InputError, UnreadableError
 from distrep.pipeline.model import Card, Judge, Model
 from distrep.pipeline.records import Record
-from distrep.sources.files import absolute_url, read_file, without_secrets
+from distrep.sources.files import absolute_url, is_url, read_file, without_secrets
 from distrep.store.digests import fingerprint
 from distrep.store.outputs import MARKER, write_output
 from distrep.store.store import FORMAT, DamagedError, Store
@@ -31,7 +31,7 @@ class _Header(msgspec.Struct):
 def load_model(path: str | os.PathLike[str]) -> Model:
     """From a run's store, or from an exported file."""
     url = absolute_url(os.fspath(path)).rstrip("/")
-    if Store(url).get(MARKER) is not None:
+    if _is_store(url):
         store = Store.open(url)
         record = Record.required(store)
         try:
@@ -54,6 +54,17 @@ def save_model(model: Model, path: str | os.PathLike[str]) -> None:
     file = io.BytesIO()
     np.savez_compressed(file, allow_pickle=False, **arrays)
     write_output(path, file.getvalue())
+
+
+def _is_store(url: str) -> bool:
+    """A signed link, or leave to read one object, lets nobody look below it."""
+    if is_url(url) and "?" in url:
+        return False
+    try:
+        read_file(f"{url}/{MARKER}", max_bytes=MAX_BYTES)
+    except UnreadableError:
+        return False
+    return True
 
 
 def _parse(data: bytes) -> Model:

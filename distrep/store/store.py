@@ -144,7 +144,10 @@ class Store:
             if not is_url(self.url):  # fsspec fails if a file goes while it lists the folder.
                 return sorted(path.name for path in Path(self.path(folder)).iterdir())
             paths = self.files.ls(self.path(folder), detail=False)
-            return sorted(path.rstrip("/").rpartition("/")[2] for path in paths)
+            # Consoles mark an empty folder with an object that has its name and a final slash.
+            marker = self.path(folder).partition("://")[2].rstrip("/") + "/"
+            below = (path for path in paths if path != marker)
+            return sorted(path.rstrip("/").rpartition("/")[2] for path in below)
         return []
 
     def get(self, name: str) -> bytes | None:

@@ -4,6 +4,8 @@ import csv
 import http.client
 import io
 import json
+import subprocess
+import sys
 import threading
 from collections import Counter
 from contextlib import ExitStack, contextmanager
@@ -134,3 +136,10 @@ def test_trouble_with_s3_is_told_in_words(s3, digits, tmp_path, place, trouble):
     assert done.returncode in (1, 2)
     assert done.stderr.startswith(f"error: {url}"), done.stderr
     assert "mistaken" not in done.stderr
+
+
+def test_an_empty_folder_from_a_console_can_be_a_store(s3):
+    s3.files.call_s3("put_object", Bucket="distrep", Key="console/")
+    code = "from distrep.store.store import Store; Store.create('s3://distrep/console')"
+    subprocess.run([sys.executable, "-c", code], env=environment(**s3.variables), check=True)
+    assert s3.files.exists("distrep/console/distrep.json")
