@@ -11,7 +11,6 @@ import numpy as np
 from distrep.anchors.index import AnchorIndex
 from distrep.pipeline.extraction import Extraction, Part
 from distrep.pipeline.job import Job
-from distrep.pipeline.overlaps import overlapping_pairs
 from distrep.ragged import ungrouped
 from distrep.store.store import Arrays, Store, shelf
 
@@ -41,7 +40,6 @@ def duplicate_pairs(job: Job, extraction: Extraction, labels: np.ndarray) -> np.
     is_first = np.concatenate([np.ones(len(items[:1]), bool), keys[1:] != keys[:-1]])
     distinct = items[is_first]
     copies = np.column_stack([distinct[np.cumsum(is_first) - 1], items])[~is_first]
-    copies = np.concatenate([copies, overlapping_pairs(extraction, distinct, labels)])
     parts, members = extraction.parts(distinct)
     if len(distinct) < 2 or "signatures" not in parts[0].commit.digests:
         return copies

@@ -25,10 +25,13 @@ def unread(extraction: Extraction, listing: Listing) -> list[Problem]:
 
 def leaks(extraction: Extraction, pairs: np.ndarray) -> list[Problem]:
     """Each pair is a test item of the source's own split, and a training item."""
-    paths = ((extraction.items[number].path for number in pair) for pair in pairs)
-    return [
-        Problem(tested, "duplicate across the split", f"like {other}") for tested, other in paths
-    ]
+    problems = []
+    for tested, other in ((extraction.items[number] for number in pair) for pair in pairs):
+        like = (
+            f"{tested.id} is like {other.id}" if tested.path == other.path else f"like {other.path}"
+        )
+        problems.append(Problem(tested.path, "duplicate across the split", like))
+    return problems
 
 
 def note_problems(job: Job, summary: Summary, problems: Sequence[Problem]) -> None:

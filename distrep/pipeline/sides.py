@@ -21,7 +21,7 @@ DEFAULT_TEST_SHARE = 0.25
 TRAIN, TEST, UNUSED = range(3)
 # Nothing can compute a lost memory again, so it is stored twice.
 _COPIES = ("all", "copy")
-# Those of a divided unit cannot train. Past this share, the groups themselves must have changed.
+# Those of a divided group cannot train. Past this share, the groups themselves must have changed.
 _MOST_DIVIDED = 0.25
 
 
@@ -30,7 +30,8 @@ class Deck(NamedTuple):
 
     Attributes
     ----------
-    components : items with one number stay together
+    components : items with one number must stay together
+    hands : items with one number are dealt together. These are components, joined by overlaps.
     usable : whether it has descriptors. Those without have no effect on where the others go.
     contents : the hash of its key. Files without descriptors are often equal, so theirs is `ids`.
     ids : the hash of its id
@@ -38,6 +39,7 @@ class Deck(NamedTuple):
 
     labels: np.ndarray
     components: np.ndarray
+    hands: np.ndarray
     usable: np.ndarray
     contents: np.ndarray
     ids: np.ndarray
@@ -47,13 +49,13 @@ class Deck(NamedTuple):
         return _mixed(self.contents, seed) >> 1 | (~self.usable).astype(np.uint64) << 63
 
     def units(self, seed: int) -> np.ndarray:
-        """The components, numbered in a random order."""
-        lowest = np.full(self.components.max() + 1, np.iinfo(np.uint64).max)
-        np.minimum.at(lowest, self.components, self.tickets(seed))
+        """The hands, numbered in a random order."""
+        lowest = np.full(self.hands.max() + 1, np.iinfo(np.uint64).max)
+        np.minimum.at(lowest, self.hands, self.tickets(seed))
         # Mixed again, or a large unit would tend to come first.
         ranks = np.empty(len(lowest), np.int64)
         ranks[np.argsort(_mixed(lowest, seed) >> 1 | lowest >> 63 << 63)] = np.arange(len(lowest))
-        return ranks[self.components]
+        return ranks[self.hands]
 
 
 def hashes(texts: Iterable[str]) -> np.ndarray:
@@ -107,7 +109,7 @@ def _recalled(deck: Deck, memory: Arrays) -> np.ndarray:
 
 
 def _divided_share(deck: Deck, sides: np.ndarray, split: Split) -> float:
-    """Of the items that have a side, those in a unit that has several."""
+    """Of the items that have a side, those in a component that has several."""
     units, sides = deck.components[sides != UNDEALT], sides[sides != UNDEALT]
     places = sides if split.folds else sides == TEST
     any_member = np.zeros(len(deck.components), places.dtype)

@@ -1,8 +1,8 @@
 """Deciding which items train and which test.
 
-A *unit* is a set of items that must stay together: a group, joined with whatever duplicates its
-members. Units are dealt in an order that the seed and their contents decide. The store remembers
-each item's side, so that old items stay where they were when the data set changes.
+A *unit* is a set of items that are dealt together: a group, joined with whatever duplicates or
+overlaps its members. Units are dealt in an order that the seed and their contents decide. The store
+remembers each item's side, so that old items stay where they were when the data set changes.
 """
 
 from collections.abc import Sequence
@@ -15,6 +15,7 @@ from scipy.sparse.csgraph import connected_components
 from distrep.errors import InputError
 from distrep.pipeline.extraction import Extraction
 from distrep.pipeline.job import Job
+from distrep.pipeline.overlaps import Overlaps
 from distrep.pipeline.sides import TEST, TRAIN, Deck, hashes, remembered_sides, share_to_test
 from distrep.settings import Recipe, Split
 from distrep.sources.items import Item
@@ -71,8 +72,8 @@ def plan_trials(
     job: Job, extraction: Extraction, labels: np.ndarray, duplicates: np.ndarray, recipe: Recipe
 ) -> Plan:
     split, items = recipe.split, extraction.items
-    groups = _group_leaders(items)
-    deck = _deck(extraction, labels, groups, duplicates)
+    groups, overlaps = _group_leaders(items), Overlaps(extraction, labels)
+    deck = _deck(extraction, labels, groups, duplicates, overlaps)
     everything, units = Trial(np.arange(len(items)), np.arange(0)), deck.units(recipe.seed)
     if split.test_share == 0:
         return Plan([everything], units, "all items train, and none test", duplicates[:0])
@@ -82,7 +83,9 @@ def plan_trials(
         account = f"as the source gives it: {_sizes(trial)}"
         if divided := len(np.intersect1d(groups[tests], groups[~tests])):
             account += f"; {_counted(divided, 'group')} on both sides"
-        return Plan([trial], units, account, _leaks(trial, _components(duplicates, len(items))))
+        return Plan(
+            [trial], units, account, _leaks(trial, _components(duplicates, len(items)), overlaps)
+        )
 
     grouped = any(item.group for item in items)
     if split.folds == "groups":
@@ -96,7 +99,7 @@ def plan_trials(
         masks = [(sides[0] != fold, sides[0] == fold) for fold in _folds(sides[0], split)]
     else:
         masks = [(row == TRAIN, row == TEST) for row in sides]
-    trials = [_kept_apart(train, test, units) for train, test in masks]
+    trials = [_kept_apart(train, test, deck.components, overlaps) for train, test in masks]
 
     account = _way(split, trials) + ("; no group divided" if grouped else "")
     if len(duplicates):
@@ -115,12 +118,17 @@ def _group_leaders(items: Sequence[Item]) -> np.ndarray:
 
 
 def _deck(
-    extraction: Extraction, labels: np.ndarray, groups: np.ndarray, duplicates: np.ndarray
+    extraction: Extraction,
+    labels: np.ndarray,
+    groups: np.ndarray,
+    duplicates: np.ndarray,
+    overlaps: Overlaps,
 ) -> Deck:
     links = np.concatenate([np.column_stack([np.arange(len(groups)), groups]), duplicates])
     usable, ids = extraction.counts > 0, ~hashes(item.id for item in extraction.items)
     contents = np.where(usable, hashes(extraction.keys), ids)
-    return Deck(labels, _components(links, len(groups)), usable, contents, ids)
+    hands = _components(np.concatenate([links, overlaps.links()]), len(groups))
+    return Deck(labels, _components(links, len(groups)), hands, usable, contents, ids)
 
 
 def _components(links: np.ndarray, count: int) -> np.ndarray:
@@ -128,10 +136,11 @@ def _components(links: np.ndarray, count: int) -> np.ndarray:
     return connected_components(graph, directed=False)[1]
 
 
-def _leaks(trial: Trial, components: np.ndarray) -> np.ndarray:
+def _leaks(trial: Trial, components: np.ndarray, overlaps: Overlaps) -> np.ndarray:
     trained = np.full(len(components), -1)
     trained[components[trial.train]] = trial.train
-    pairs = np.column_stack([trial.test, trained[components[trial.test]]])
+    alike = np.maximum(trained[components], overlaps.partners(trial.train))
+    pairs = np.column_stack([trial.test, alike[trial.test]])
     return pairs[pairs[:, 1] >= 0]
 
 
@@ -145,9 +154,13 @@ def _folds(sides: np.ndarray, split: Split) -> np.ndarray:
     return folds
 
 
-def _kept_apart(train: np.ndarray, test: np.ndarray, units: np.ndarray) -> Trial:
+def _kept_apart(
+    train: np.ndarray, test: np.ndarray, components: np.ndarray, overlaps: Overlaps
+) -> Trial:
     """A new item can join old ones of both sides. They keep their sides, but do not train."""
-    return Trial(np.flatnonzero(train & ~np.isin(units, units[test])), np.flatnonzero(test))
+    tested = np.flatnonzero(test)
+    touching = np.isin(components, components[tested]) | (overlaps.partners(tested) >= 0)
+    return Trial(np.flatnonzero(train & ~touching), tested)
 
 
 def _way(split: Split, trials: list[Trial]) -> str:
