@@ -9,7 +9,13 @@ from pathlib import Path
 from distrep.errors import UnreadableError
 from distrep.sources.files import extension_of, file_system, is_url, kind_of, plain_reasons
 from distrep.sources.items import Item, Split
-from distrep.sources.naming import SPLIT_NAMES, composed, numbered_apart, splits_by_name
+from distrep.sources.naming import (
+    SPLIT_NAMES,
+    STORE_MARKER,
+    composed,
+    numbered_apart,
+    splits_by_name,
+)
 from distrep.sources.stipdet import is_stipdet
 
 # A path below the folder, and why it is not an item, if that is known yet.
@@ -24,14 +30,14 @@ def read_folder(root: str, *, labelled: bool) -> tuple[list[Item], list[tuple[st
     root = root.removesuffix("/") or "/"
     with plain_reasons(root):
         entries = list(_list_remote(root) if is_url(root) else _list_local(Path(root)))
-    entries.sort(key=lambda entry: (composed(entry[0]), entry[0]))
+    entries = sorted(_without_stores(entries), key=lambda entry: (composed(entry[0]), entry[0]))
     reasons = {path: reason or _why_not_an_item(f"{root}/{path}") for path, reason in entries}
     paths = [path for path, reason in reasons.items() if not reason]
-    splits = _split_folders(paths)
+    above = _folders_of(paths)
+    splits, ids = _split_folders(above), numbered_apart(map(composed, paths))
 
     items = []
-    for path, item_id in zip(paths, numbered_apart(map(composed, paths)), strict=True):
-        folders = path.split("/")[:-1]
+    for path, item_id, folders in zip(paths, ids, above, strict=True):
         split = splits.get(folders.pop(0)) if splits and folders else None
         label = composed(folders[0]) if folders and (split or not splits) else None
         if label is None and labelled:
@@ -42,32 +48,43 @@ def read_folder(root: str, *, labelled: bool) -> tuple[list[Item], list[tuple[st
     return items, [(path, reason) for path, reason in reasons.items() if reason]
 
 
-def _split_folders(paths: list[str]) -> dict[str, Split]:
+def _without_stores(entries: list[_Entry]) -> list[_Entry]:
+    markers = (path for path, _ in entries if path.endswith(f"/{STORE_MARKER}"))
+    stores = tuple(path.removesuffix(STORE_MARKER) for path in markers)
+    others = [entry for entry in entries if not entry[0].startswith(stores)]
+    return others + [(store.removesuffix("/"), "a distrep store") for store in stores]
+
+
+def _folders_of(paths: list[str]) -> list[list[str]]:
+    """Those above each file. `train/train/`, as archives often unpack, counts as one."""
+    above = [path.split("/")[:-1] for path in paths]
+    plain = {each[0] for each in above if each and (len(each) < 3 or each[1] != each[0])}
+    return [each[1:] if each and each[0] not in plain else each for each in above]
+
+
+def _split_folders(above: list[list[str]]) -> dict[str, Split]:
     """The top folders that are splits. A lone `train/` beside `bus/` and `car/` is a class."""
-    tops = {path.partition("/")[0] for path in paths if "/" in path}
-    named = {top for top in tops if top.casefold() in SPLIT_NAMES}
-    hold_classes = any(path.count("/") > 1 and path.partition("/")[0] in named for path in paths)
-    if loose := _loosely_named_splits(paths):
-        return loose
-    return splits_by_name(named) if named == tops or (len(named) > 1 and hold_classes) else {}
-
-
-def _loosely_named_splits(paths: list[str]) -> dict[str, Split]:
-    """`training_set/` and `seg_test/` are splits if the one has every class that the other has."""
     below = defaultdict(set)
-    for top, *rest in (path.split("/", 2) for path in paths):
-        below[top].update(rest[:-1])
+    for top, *rest in filter(None, above):
+        below[top].update(rest[:1])
+    named = {top for top in below if top.casefold() in SPLIT_NAMES}
+    if len(named) > 1 and any(below[top] for top in named):
+        return splits_by_name(named)
+    return splits_by_name(named) if named == set(below) else _loosely_named_splits(below)
+
+
+def _loosely_named_splits(below: dict[str, set[str]]) -> dict[str, Split]:
+    """`training_set/` and `seg_test/` are splits if they have classes in common."""
     words = {
         top: word
-        for top, classes in below.items()
-        for word in re.findall(r"[a-z]+", top.casefold())
-        if classes and word in SPLIT_NAMES
+        for top in below
+        for word in re.findall(r"[a-z]+", re.sub(r"\b(eval|dev)\b", "val", top.casefold()))
+        if word in SPLIT_NAMES
     }
-    sides = splits_by_name(set(words.values()))
     trained = [top for top, word in words.items() if SPLIT_NAMES[word] == "train"]
-    if len(trained) != 1 or len(words) < 2 or any(below[top] - below[trained[0]] for top in words):
-        return {}
-    return {top: sides[word] for top, word in words.items()}
+    splits = [top for top in words if len(trained) == 1 and below[top] & below[trained[0]]]
+    sides = splits_by_name({words[top] for top in splits})
+    return {top: sides[words[top]] for top in splits} if len(splits) > 1 else {}
 
 
 def _why_not_an_item(url: str) -> str | None:

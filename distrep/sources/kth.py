@@ -21,9 +21,11 @@ _RANGE = re.compile(r"\s*(\d+)\s*-\s*(\d+)\s*")
 
 
 def is_kth(paths: Sequence[str]) -> bool:
-    """Whether a folder's videos have KTH's names, and are not sorted into classes of their own."""
+    """Whether most of a folder's videos have KTH's names, and lie where those names say."""
     videos = [path for path in paths if kind_of(path) == "video" and name_of(path)[0] != "."]
-    return bool(videos) and (SEQUENCE_FILE in paths or all(map(_is_in_place, videos)))
+    return bool(videos) and (
+        SEQUENCE_FILE in paths or 2 * sum(map(_is_in_place, videos)) > len(videos)
+    )
 
 
 def _is_in_place(path: str) -> bool:

@@ -11,12 +11,13 @@ SPLIT_NAMES = {
     "training": "train",
     "test": "test",
     "testing": "test",
-    "dev": "validation",
-    "eval": "validation",
     "val": "validation",
     "valid": "validation",
     "validation": "validation",
 }
+
+# The file that makes a folder a store, which a source may hold but never reads.
+STORE_MARKER = "distrep.json"
 
 # macOS writes an accent after its letter, and everything else composes the two.
 composed = partial(unicodedata.normalize, "NFC")

@@ -8,8 +8,9 @@ from pathlib import Path
 
 from distrep.errors import DistrepError, InputError
 from distrep.sources.files import absolute_url, file_system, is_url, without_secrets
+from distrep.sources.naming import STORE_MARKER
 
-MARKER, RECORD, JOURNAL = "distrep.json", "run.json", "journal.json"
+MARKER, RECORD, JOURNAL = STORE_MARKER, "run.json", "journal.json"
 PREDICTIONS, PROBLEMS, REPORT = "predictions.csv", "problems.csv", "report.html"
 # A file of one of these names belongs to a store, if this other file is beside it.
 _OWN_BESIDE = {

@@ -122,13 +122,21 @@ def test_groups_from_a_pattern(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "tops", [("training_set", "test_set"), ("seg_train", "seg_test"), ("train", "eval")]
+    "tops",
+    [
+        ("training_set", "test_set"),
+        ("seg_train", "seg_test"),
+        ("train", "eval"),
+        ("a_train/a_train", "a_test/a_test"),
+    ],
 )
 def test_splits_under_other_names(tmp_path, tops):
     make(tmp_path, *(f"{top}/{label}/a.jpg" for top in tops for label in ("cat", "dog")))
     found = {(path.partition("/")[0], label, split) for path, label, split in summary(tmp_path)}
     sides = zip(tops, ("train", "test"), strict=True)
-    assert found == {(top, label, side) for top, side in sides for label in ("cat", "dog")}
+    assert found == {
+        (top.partition("/")[0], label, side) for top, side in sides for label in ("cat", "dog")
+    }
 
 
 @pytest.mark.parametrize(
@@ -141,3 +149,20 @@ def test_splits_under_other_names(tmp_path, tops):
 )
 def test_classes_whose_names_hold_those_of_splits(tmp_path, paths):
     assert summary(make(tmp_path, *paths)) == [(p, p.partition("/")[0], None) for p in paths]
+
+
+def test_exact_names_for_both_sides_outrank_loose_ones(tmp_path):
+    make(tmp_path, "train/cat/a.jpg", "val/cat/a.jpg", "test_results/cat/a.jpg", "eval/plots/a.png")
+    assert summary(tmp_path) == [
+        ("train/cat/a.jpg", "cat", "train"),
+        ("val/cat/a.jpg", "cat", "test"),
+    ]
+
+
+def test_a_store_in_the_source_is_passed_over_whole(tmp_path):
+    make(tmp_path, "cat/a.jpg", "runs/a/distrep.json", "runs/a/sweep/sweep.png", "runs/a/run.json")
+    items, passed_over = read_source(tmp_path, labelled=True)
+    assert ([item.label for item in items], passed_over) == (
+        ["cat"],
+        [("runs/a", "a distrep store")],
+    )

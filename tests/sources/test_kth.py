@@ -69,3 +69,10 @@ def test_real_files(shared_data):
     items, _ = read_kth(str(shared_data / "kth"))
     assert [item.label for item in items] == ["boxing"] * 4 + ["jogging"] * 4
     assert (items[3].start, items[3].end) == (9.8, 14.4)
+
+
+def test_a_stray_video_does_not_hide_kth(folder):
+    (folder / "out").mkdir()
+    (folder / "out" / "drawn.mp4").touch()
+    items = read_source(folder, labelled=True).items
+    assert [item.group for item in items] == ["person01", "person02"]
