@@ -106,7 +106,7 @@ def run(
     until: str = "report",
     update: bool = False,
     retry_failed: bool = False,
-    extractor: Callable[[str], Any] | None = None,
+    extractor: Callable[[str], Any] | str | None = None,
     client: Any = None,
     workers: int | None = None,
     scheduler: str | None = None,
@@ -134,7 +134,7 @@ def run(
         Keep the last run's anchors, encode only new items, and start from its model.
     retry_failed : bool
         Read again the unchanged files that failed before.
-    extractor : function, optional
+    extractor : function or its name, optional
         From a file's path to its descriptors, or to (descriptors, positions).
     client, workers, scheduler, cluster : optional
         At most one: a Dask `Client`, the size of a local cluster (0 works in this process), a

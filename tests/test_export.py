@@ -86,6 +86,8 @@ def test_a_pipe_gets_only_the_export_and_no_secret_is_shown(run):
     done = subprocess.run(command, check=True, capture_output=True, text=True)
     assert json.loads(done.stdout)["annotations"]
     assert "model: memory://place/model.npz" in done.stderr
+    command = [*command[:3], "report", run.store.url, "--out", "/dev/stdout"]
+    assert subprocess.check_output(command, text=True).rstrip().endswith("</html>")
 
 
 def test_a_model_loads_from_a_server_that_refuses_all_other_names(run, exported):

@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Option
 
 from distrep.cli import options
-from distrep.cli.terminal import say
+from distrep.cli.terminal import complain, say
 
 
 def report(
@@ -17,7 +17,7 @@ def report(
     """Write a run's results as one HTML page."""
     from distrep.pipeline.exports import check_export
     from distrep.report.page import report_html
-    from distrep.store.outputs import REPORT, write_output
+    from distrep.store.outputs import REPORT, is_stream, write_output
     from distrep.store.store import Store
 
     store = Store.open(run)
@@ -26,4 +26,4 @@ def report(
         write_output(out, report_html(store))
     else:
         store.put(REPORT, report_html(store))
-    say(f"report: {out or f'{store}/{REPORT}'}")
+    (complain if out and is_stream(out) else say)(f"report: {out or f'{store}/{REPORT}'}")

@@ -79,13 +79,17 @@ def mixture_weights(
         raise InputError(f"steps must be a whole number, 0 or more, not {steps!r}")
     if not tol >= _MIN_TOLERANCE:
         raise InputError(f"tol must be at least {_MIN_TOLERANCE}, not {tol!r}")
-    anchor_count = rows.shape[1]
+    anchor_count, columns = rows.shape[1], rows.indices
+    # SciPy takes any index, such as the -1 that pads a search, and kernels would follow it.
+    outside = columns.min(initial=0) < 0 or columns.max(initial=0) >= anchor_count
+    if outside and rows.data[(columns < 0) | (columns >= anchor_count)].any():
+        raise InputError(f"kernel_values has entries outside its {anchor_count:,} columns")
     if steps == 0:
         return np.full(anchor_count, 1 / anchor_count)
     if steps and least > _NEGLIGIBLE * most and _is_compact(rows):
-        entries = rows.indptr.astype(np.uint64), rows.indices.astype(np.uint32), rows.data
+        entries = rows.indptr.astype(np.uint64), columns.astype(np.uint32), rows.data
         return _solve(_Matrix(*entries, np.arange(anchor_count, dtype=np.uint32)), steps, tol)
-    matrix = _compact(rows.indptr, rows.indices, rows.data, anchor_count)
+    matrix = _compact(rows.indptr, columns, rows.data, anchor_count)
     weights = np.zeros(anchor_count)
     weights[matrix.anchors] = _solve(matrix, steps, tol)
     return weights

@@ -15,6 +15,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from distrep.errors import InputError
+from distrep.estimators.grid_codes import GridCodes
 from distrep.learning.selection import Learner, select
 from distrep.ragged import offsets_of
 from distrep.settings import Train
@@ -69,7 +70,7 @@ class CodeClassifier(ClassifierMixin, BaseEstimator, ABC):
         self.classes_, labels = np.unique(targets, return_inverse=True)
         if len(self.classes_) < 2:
             raise InputError("training needs two classes or more, and there is only one class")
-        self.grid_ = getattr(X, "grid", None) if self.grid is None else _as_grid(self.grid)
+        self.grid_ = _grid_of(X) if self.grid is None else _as_grid(self.grid)
         self._refuse_other_grid(X)
         if rows.shape[1] % math.prod(self.grid_ or ()):
             raise InputError(f"{rows.shape[1]} columns cannot be divided among {self.grid_} cells")
@@ -93,13 +94,17 @@ class CodeClassifier(ClassifierMixin, BaseEstimator, ABC):
         return _canonical(validate_data(self, X, reset=False, **_CHECKS))
 
     def _refuse_other_grid(self, X: Any) -> None:
-        if (theirs := getattr(X, "grid", None)) not in (None, self.grid_):
+        if (theirs := _grid_of(X)) not in (None, self.grid_):
             raise InputError(f"the codes have a grid of {theirs}, but the classifier {self.grid_}")
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+
+def _grid_of(X: Any) -> tuple[int, ...] | None:
+    return X.grid if isinstance(X, GridCodes) else None
 
 
 def _as_grid(grid: Any) -> tuple[int, ...]:

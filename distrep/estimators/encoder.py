@@ -1,7 +1,7 @@
 """`AnchorEncoder`: from each item's local descriptors to one sparse row."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, ValuesView
 from contextlib import suppress
 from functools import cache, reduce
 from typing import Any, Self
@@ -243,7 +243,7 @@ class AnchorEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
 
 
 def _repeatable(items: Any) -> Any:
-    return list(items) if isinstance(items, Iterator) else items
+    return list(items) if isinstance(items, Iterator | ValuesView) else items
 
 
 def _reservoirs(by_item: Iterable[np.ndarray], sizes: Sequence[int], seed: int) -> list[Reservoir]:

@@ -41,6 +41,8 @@ def descriptions(
 
 
 def _described(item: Any) -> Description | None:
+    if item is None:  # As OpenCV gives for a picture with no keypoints.
+        return None
     parts = [np.asarray(part) for part in item] if _has_parts(item) else [np.asarray(item)]
     if parts[0].ndim and not len(parts[0]):
         return None

@@ -10,6 +10,7 @@ from scipy import sparse
 from distrep.encoding.codes import Codes
 from distrep.errors import InputError
 from distrep.estimators.classifier import SHARED_KEYS, CodeClassifier
+from distrep.estimators.grid_codes import GridCodes
 from distrep.estimators.parameters import recipe_of
 from distrep.learning.learners import LatentLearner
 from distrep.learning.linear import LinearClassifier
@@ -158,7 +159,7 @@ class LatentWindowClassifier(CodeClassifier):
         """
         rows = self._checked(X)
         edges = self._classifier.decide(Codes.from_scipy(rows, self._space.cells)).boxes
-        if self.grid_ and (extents := getattr(X, "extents", None)) is not None:
+        if self.grid_ and isinstance(X, GridCodes) and (extents := X.extents) is not None:
             edges = extents[..., :1] + edges * np.diff(extents)
         sides = np.diff(edges[:, :2])[..., 0]
         return np.hstack([edges[:, :2, 0], sides, edges[:, 2:].reshape(len(edges), -1)])

@@ -11,8 +11,8 @@ from distrep.jit import kernel
 _CLIPPED = 1e-5
 # Whitening would blow a direction with almost no variance up into noise.
 _VARIANCE_FLOOR = 1e-4
-# A row this many times further out than is typical would decide the components by itself.
-_OUTLYING = 30
+# A row this many times further out than nearly all would decide the components by itself.
+_OUTLYING, _NEARLY_ALL = 30, 0.9
 
 
 class Projection(NamedTuple):
@@ -61,7 +61,9 @@ def _without_outliers(sample: np.ndarray) -> np.ndarray:
     if sample.dtype == np.uint8:
         return sample
     reach = np.abs(sample - np.median(sample, axis=0).astype(np.float64)).max(axis=1)
-    return sample[reach <= _OUTLYING * np.median(reach[reach > 0])] if reach.any() else sample
+    if not reach.any():
+        return sample
+    return sample[reach <= _OUTLYING * np.quantile(reach[reach > 0], _NEARLY_ALL, method="lower")]
 
 
 @kernel

@@ -97,7 +97,7 @@ class DenseSift:
         elif picture.dtype.kind in "fb":
             if not np.isfinite(levels).all():
                 raise InputError("the picture holds NaN or infinity")
-            if levels.max(initial=0) <= 1:
+            if levels.max(initial=0) <= 2:  # Resizing and sharpening overshoot 1.
                 levels *= 255
         if self.colour:
             return np.einsum("oc,yxc->oyx", _OPPONENTS.astype(np.float32), levels, order="C")

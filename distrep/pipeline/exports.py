@@ -62,20 +62,21 @@ def boxes_coco(store: Store) -> bytes:
     classes = sorted({entry.label for entry in entries if entry.label is not None})
     categories = {name: number for number, name in enumerate(classes, 1)}
 
-    images: dict[str, dict[str, Any]] = {}
+    images: dict[tuple[str, str], dict[str, Any]] = {}
     annotations: list[dict[str, Any]] = []
     for entry, prediction in tested:
         if not entry.extracted:
             continue
-        if entry.url not in images:
-            key = commits[entry.extracted[0]].facts["keys"][entry.extracted[1]]
+        key = commits[entry.extracted[0]].facts["keys"][entry.extracted[1]]
+        # A stored URL has no query, which may be all that tells two files apart.
+        if (file := (entry.url, key[:DIGEST_LENGTH])) not in images:
             width, height = _file_size(entry, whole=len(key) == DIGEST_LENGTH)
             image = {"file_name": prediction.path, "width": width, "height": height}
-            images[entry.url] = {"id": len(images) + 1, **image}
+            images[file] = {"id": len(images) + 1, **image}
         if prediction.label is not None and prediction.x is not None:
             links = {
                 "id": len(annotations) + 1,
-                "image_id": images[entry.url]["id"],
+                "image_id": images[file]["id"],
                 "category_id": categories[prediction.label],
             }
             annotations.append(links | _annotation(prediction))

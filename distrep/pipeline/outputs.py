@@ -41,10 +41,12 @@ def save_run(
 ) -> Record:
     """Write the predictions, then the record that makes this the store's model.
 
-    A job that stopped before it `tested` leaves the same model's earlier results alone.
+    A job that stopped before it `tested` leaves alone the results of the same model and items.
     """
+    shelves = {"extract": encoding.extraction.shelf, "encode": encoding.shelf}
+    index = _table(job, {"entries": _as_array(_entries(encoding))}, **shelves)
     former = None if tested else Record.of(job.store)
-    if former and former.summary.model_digest == summary.model_digest:
+    if former and (former.summary.model_digest, former.index) == (summary.model_digest, index):
         return former
     items = encoding.extraction.items
     numbers = [number for test in tests for number in test.items.tolist()]
@@ -66,8 +68,6 @@ def save_run(
         heat = np.concatenate([test.heat for test in tests])[order]
         arrays = {"items": np.sort(numbers), "heat": heat, "predictions": _as_array(predictions)}
         evaluation = _table(job, arrays, grid=encoding.grid)
-    shelves = {"extract": encoding.extraction.shelf, "encode": encoding.shelf}
-    index = _table(job, {"entries": _as_array(_entries(encoding))}, **shelves)
     # A result that could not be loaded afterwards would be none.
     for commit in filter(None, (model, encoding.encoder, index, evaluation)):
         job.store.read(commit)

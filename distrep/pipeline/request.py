@@ -54,13 +54,16 @@ def make_request(
     source: Any,
     recipe_name: str | os.PathLike[str],
     settings: Mapping[str, Any],
-    extractor: Callable[[str], Any] | None = None,
+    extractor: Callable[[str], Any] | str | None = None,
     listings: dict[Source, Listing] | None = None,
     **options: Any,
 ) -> Request:
     """`options` are the last fields of `Request`. `listings` remembers those of this source."""
     if extractor:
-        settings = {**settings, "features.extractor": getattr(extractor, "__name__", "function")}
+        name = (
+            extractor if isinstance(extractor, str) else getattr(extractor, "__name__", "function")
+        )
+        settings = {**settings, "features.extractor": name}
     listings = {} if listings is None else listings
     listed_by = listing_settings(recipe_name, settings)
     if listed_by not in listings:

@@ -26,7 +26,7 @@ from distrep.sources.files import absolute_url, without_secrets
 from distrep.store.digests import fingerprint
 from distrep.store.store import Arrays, Commit, Store, shelf
 
-_VERSION = 1
+_VERSION = 2
 _MOST_TASKS = 256
 _SURVEY = -1
 _AFTER_FITTING = ("steps", "tolerance", "power", "grid", "time_cells")

@@ -90,3 +90,15 @@ def test_responsibilities_average_to_the_weights(seed, steps):
     neighbours = np.tile(np.arange(12, dtype=np.int32), (40, 1))
     shares = responsibilities(np.where(kernel > 0, neighbours, -1), kernel, 12, steps, 1e-3)
     assert shares.mean(axis=0) == pytest.approx(mixture_weights(kernel, steps=steps))
+
+
+@pytest.mark.parametrize("steps", [1, None])
+@pytest.mark.parametrize("stray", [-1, 2])
+def test_an_index_outside_the_anchors_is_refused_unless_its_value_is_zero(stray, steps):
+    def kernel(value):
+        return sparse.csr_array(([1.0, value, 1, 1], [0, stray, 0, 1], [0, 2, 4]), (2, 2))
+
+    with pytest.raises(InputError, match="outside its 2 columns"):
+        mixture_weights(kernel(1), steps=steps)
+    expected = mixture_weights(np.array([[1, 0], [1, 1]]), steps=steps)
+    assert np.allclose(mixture_weights(kernel(0), steps=steps), expected)

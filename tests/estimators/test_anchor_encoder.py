@@ -107,3 +107,10 @@ def test_a_wrong_item_is_named(items, message):
 def test_a_wrong_parameter_is_named(parameters, message):
     with pytest.raises(InputError, match=message):
         AnchorEncoder(**parameters).fit([np.eye(3)])
+
+
+def test_a_dictionarys_values_are_items_and_none_is_an_empty_one():
+    random = np.random.default_rng(0)
+    by_path = {"a": random.random((30, 8)), "blank": None, "b": random.random((20, 8))}
+    codes = AnchorEncoder(n_anchors=8).fit_transform(by_path.values())
+    assert (np.diff(codes.indptr) > 0).tolist() == [True, False, True]

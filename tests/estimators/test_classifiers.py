@@ -95,3 +95,12 @@ def test_a_grid_can_be_given_to_codes_that_have_lost_theirs(classifier):
 def test_windows_without_a_norm_are_refused():
     with pytest.raises(InputError, match="need a norm"):
         LatentWindowClassifier(grid=4, norm=None).fit(DIGITS[:20], LABELS[:20])
+
+
+@pytest.mark.parametrize("classifier", [LatentWindowClassifier, IntersectionSVC])
+def test_a_column_named_grid_is_only_a_feature(classifier):
+    X, y = load_iris(return_X_y=True, as_frame=True)
+    named = X.set_axis(["grid", "extents", "c", "d"], axis=1)
+    assert np.array_equal(
+        classifier().fit(named, y).predict(named), classifier().fit(X, y).predict(X)
+    )

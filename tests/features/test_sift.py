@@ -102,3 +102,11 @@ def test_tags_hold_the_scale_contrast_and_brightness():
     assert central.tolist() == [[0, 0, 60, 60], [0, 60, 60, 60]]
     assert np.array_equal(values[:, :128], DenseSift(bin_sizes=(4, 8))(ramp).values)
     assert DenseSift(tagged=True)(ramp[:9]).values.shape == (0, 132)
+
+
+def test_floats_that_overshoot_one_are_still_shares_of_white():
+    picture = ndimage.gaussian_filter(np.random.default_rng(0).random((40, 40)), 2)
+    picture *= 1.03 / picture.max()
+    shares, levels = (DenseSift()(picture * scale).values.astype(int) for scale in (1, 255))
+    assert levels.any()
+    assert np.abs(shares - levels).max() <= 1

@@ -167,3 +167,8 @@ def test_predicting_into_a_store_reads_only_new_files(small, tmp_path):
     for left in (26 - 9, 1):
         assert model.predict(folder, store=tmp_path / "kept", progress=counting) == expected
         assert totals["predict"] == left
+
+
+def test_stopping_after_the_same_model_still_lists_todays_items(small, store):
+    done = run(small.rows[:-1], store, until="train")
+    assert (done.model_digest, len(done.codes().ids)) == (small.digest, len(small.rows) - 1)

@@ -228,3 +228,11 @@ def test_an_extractor_meets_a_file_once_and_its_errors_keep_no_secrets(tmp_path)
     assert sum(len(each.values) for each in found) == 40
     assert (tmp_path / "calls").read_text().split() == ["a.dat", signed.url]
     assert str(error) == "the extractor raised OSError: cannot open 'memory://place/a.dat'"
+
+
+def test_a_named_extractor_trains_and_predicts_and_may_find_nothing(small, tmp_path):
+    code = "import numpy\ndef describe(p): return None if 'ant/3' in p else numpy.load(p)['values']"
+    (tmp_path / "mine.py").write_text(code)
+    done = run(small.rows, tmp_path / "run", extractor=f"{tmp_path}/mine.py:describe")
+    assert (done.summary.items.empty, done.summary.items.failed) == (1, 0)
+    assert done.model.predict(small.rows[0]["path"])[0].label == "ant"

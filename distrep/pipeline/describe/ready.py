@@ -103,7 +103,7 @@ def _run_extractor(pickled: bytes, url: str) -> ReadyDescriptors:
     except Exception as error:
         raise DistrepError(f"a worker cannot load the extractor: {error}") from None
     try:
-        result = function(url)
+        result = [] if (returned := function(url)) is None else returned
         values, *rest = map(np.asarray, result if isinstance(result, tuple) else (result,))
         return checked_descriptors(
             *([np.empty((0, 0))] if values.shape == (0,) else [values, *rest])
