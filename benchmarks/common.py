@@ -105,6 +105,10 @@ def measure(*command):
         return Measured(seconds, output.read(), centre, max(peaks.values(), default=0), max(sums))
 
 
+def quickest(command, *arguments, repeats=3):
+    return min((command(*arguments) for _ in range(repeats)), key=lambda run: run.seconds)
+
+
 def python(code, *arguments):
     return measure(sys.executable, "-c", code, *arguments)
 

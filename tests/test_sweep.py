@@ -134,3 +134,9 @@ def test_the_command_prints_a_table_or_json(digits, tmp_path):
     refused = command(*words, "--vary", "encode.steps=1,many")
     assert (refused.returncode, refused.stdout) == (2, "")
     assert refused.stderr.startswith("error: encode.steps cannot be 'many'")
+
+
+def test_a_split_that_leaves_nothing_to_test_names_no_best(digits, tmp_path):
+    settings = SMALL | {"source.group_pattern": r"(\d+)-", "split.test_share": 0.25}
+    with pytest.raises(InputError, match="and 0 test; no group divided"):
+        distrep.sweep(digits.manifest, tmp_path, {"train.c": [1]}, settings=settings, workers=0)

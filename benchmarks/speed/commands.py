@@ -4,7 +4,7 @@ import tempfile
 from itertools import cycle, islice
 from pathlib import Path
 
-from benchmarks.common import Row, distrep, python
+from benchmarks.common import Row, distrep, python, quickest
 from benchmarks.speed.inputs import picture_set, read_rows, write_rows
 
 IMPORTS = "import numba, numpy, zarr"
@@ -17,17 +17,17 @@ for path in pathlib.Path(sys.argv[1]).rglob("*"):
 READ = "import csv, sys; list(csv.DictReader(open(sys.argv[1])))"
 
 
-def quickest(call, *arguments):
-    return min(call(*arguments).seconds for _ in range(3))
+def least_seconds(command, *arguments):
+    return quickest(command, *arguments).seconds
 
 
 def after_a_run(manifest, folder):
     items, store, out = read_rows(manifest), folder / "run", folder / "out"
-    size, imports = f"{len(items):,} frames", {"importing": quickest(python, IMPORTS)}
+    size, imports = f"{len(items):,} frames", {"importing": least_seconds(python, IMPORTS)}
     fewer = write_rows(folder / "fewer.csv", [row for n, row in enumerate(items) if n % 51])
     run = distrep("run", fewer, "--store", store, "--json")
     first = {"the first run": run.seconds}
-    yield Row("`run` again", size, quickest(distrep, "run", fewer, "--store", store), first)
+    yield Row("`run` again", size, least_seconds(distrep, "run", fewer, "--store", store), first)
     grid = "--vary", "train.c=1,3,10"
     sweep = distrep("sweep", fewer, "--store", store, *grid).seconds
     yield Row("`sweep` of 3 costs", size, sweep, {"3 first runs": 3 * run.seconds})
@@ -36,16 +36,21 @@ def after_a_run(manifest, folder):
 
     yield Row("`predict`", size, distrep("predict", store, manifest, "--out", out).seconds, first)
     yield Row("`load` and `predict`", size, python(PREDICT, store, manifest).seconds, first)
-    one = quickest(distrep, "predict", store, items[0]["path"], "--out", out)
+    one = least_seconds(distrep, "predict", store, items[0]["path"], "--out", out)
     yield Row("`predict`, one picture", f"a model of {size}", one, imports)
     hashing = {"reading and hashing": python(HASH, store).seconds}
     yield Row("`verify`", size, distrep("verify", store).seconds, hashing)
     for command, *options in (["status"], ["report"], ["export", "--out", out], ["clean"]):
-        yield Row(f"`{command}`", size, quickest(distrep, command, store, *options), imports)
+        yield Row(f"`{command}`", size, least_seconds(distrep, command, store, *options), imports)
 
 
 def rows(setting):
-    yield Row("`--help`", "", quickest(distrep, "--help"), {"importing": quickest(python, IMPORTS)})
+    yield Row(
+        "`--help`",
+        "",
+        least_seconds(distrep, "--help"),
+        {"importing": least_seconds(python, IMPORTS)},
+    )
     for size in ("small", "large"):
         with tempfile.TemporaryDirectory() as folder:
             yield from after_a_run(picture_set(setting.folder, size), Path(folder))

@@ -1,13 +1,13 @@
 """Whole jobs, start-up included, beside the script that a user would write instead.
 
 `--script FILE.py` names it. It takes a manifest, and prints JSON with `mean_class_accuracy`.
-Without one, the baseline is decoding the pictures.
+Without one, the baseline is decoding the pictures. The small set is timed three times.
 """
 
 import sys
 import tempfile
 
-from benchmarks.common import Row, data_folder, distrep, measure, python
+from benchmarks.common import Row, data_folder, distrep, measure, python, quickest
 from benchmarks.speed.inputs import picture_set, read_rows
 
 RUN = """
@@ -47,13 +47,14 @@ def rows(setting):
     for recipe in jobs[small, "small frames"]:
         from_nothing(command_line, small, recipe)  # An install compiles its kernels once.
     for (manifest, name), recipes in jobs.items():
+        repeats = 3 if manifest == small else 1
         if setting.script:
-            script = measure(sys.executable, setting.script, manifest)
+            script = quickest(measure, sys.executable, setting.script, manifest, repeats=repeats)
             others = {f"the script ({outcome(script)})": script.seconds}
         else:
-            others = {"decoding alone": python(DECODE, manifest).seconds}
+            others = {"decoding alone": quickest(python, DECODE, manifest, repeats=repeats).seconds}
         size = f"{len(read_rows(manifest)):,} {name}"
         for recipe in recipes:
             for label in list(interfaces)[: 2 if recipe == "bow" else 1]:
-                run = from_nothing(interfaces[label], manifest, recipe)
+                run = quickest(from_nothing, interfaces[label], manifest, recipe, repeats=repeats)
                 yield Row(f"{label}, `{recipe}`", size, run.seconds, others, outcome(run))

@@ -101,6 +101,8 @@ def sweep(
         for number, (combination, request) in enumerate(zip(chosen, requests, strict=True), 1):
             logger.info("%d of %d: %s", number, len(chosen), described(combination))
             summary = run_job(Job(shared, connected, progress or Silent()), request)
+            if summary.mean_class_accuracy is None:
+                raise InputError(f"a sweep needs test items, and the split is {summary.split}")
             used = {key: reduce(dict.__getitem__, key.split("."), summary.settings) for key in keys}
             found.rows.append(Row(used, summary))
             write_output(f"{folder}/{TABLE}", found.to_csv())
