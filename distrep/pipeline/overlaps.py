@@ -18,8 +18,10 @@ class Overlaps:
     def __init__(self, extraction: Extraction, labels: np.ndarray) -> None:
         self._labels = labels
         keys, sharers = extraction.keys.tolist(), defaultdict(list)
+        parted = {key[:DIGEST_LENGTH] for key in keys if len(key) > DIGEST_LENGTH}
         for item in np.flatnonzero(extraction.counts).tolist():
-            sharers[keys[item][:DIGEST_LENGTH], labels[item]].append(item)
+            if (file := keys[item][:DIGEST_LENGTH]) in parted:
+                sharers[file, labels[item]].append(item)
         self._sets = []
         for some in sharers.values():
             if any(keys[item] != keys[some[0]] for item in some):

@@ -30,16 +30,16 @@ class Deck(NamedTuple):
 
     Attributes
     ----------
-    components : items with one number must stay together
-    hands : items with one number are dealt together. These are components, joined by overlaps.
+    groups : the first item of its group in the source
+    components : items with one number are dealt together
     usable : whether it has descriptors. Those without have no effect on where the others go.
     contents : the hash of its key. Files without descriptors are often equal, so theirs is `ids`.
     ids : the hash of its id
     """
 
     labels: np.ndarray
+    groups: np.ndarray
     components: np.ndarray
-    hands: np.ndarray
     usable: np.ndarray
     contents: np.ndarray
     ids: np.ndarray
@@ -49,13 +49,13 @@ class Deck(NamedTuple):
         return _mixed(self.contents, seed) >> 1 | (~self.usable).astype(np.uint64) << 63
 
     def units(self, seed: int) -> np.ndarray:
-        """The hands, numbered in a random order."""
-        lowest = np.full(self.hands.max() + 1, np.iinfo(np.uint64).max)
-        np.minimum.at(lowest, self.hands, self.tickets(seed))
+        """The components, numbered in a random order."""
+        lowest = np.full(self.components.max() + 1, np.iinfo(np.uint64).max)
+        np.minimum.at(lowest, self.components, self.tickets(seed))
         # Mixed again, or a large unit would tend to come first.
         ranks = np.empty(len(lowest), np.int64)
         ranks[np.argsort(_mixed(lowest, seed) >> 1 | lowest >> 63 << 63)] = np.arange(len(lowest))
-        return ranks[self.hands]
+        return ranks[self.components]
 
 
 def hashes(texts: Iterable[str]) -> np.ndarray:
@@ -109,12 +109,12 @@ def _recalled(deck: Deck, memory: Arrays) -> np.ndarray:
 
 
 def _divided_share(deck: Deck, sides: np.ndarray, split: Split) -> float:
-    """Of the items that have a side, those in a component that has several."""
-    units, sides = deck.components[sides != UNDEALT], sides[sides != UNDEALT]
+    """Of the items that have a side, those in a group that has several."""
+    groups, sides = deck.groups[sides != UNDEALT], sides[sides != UNDEALT]
     places = sides if split.folds else sides == TEST
-    any_member = np.zeros(len(deck.components), places.dtype)
-    any_member[units] = places
-    return np.isin(units, units[places != any_member[units]]).sum() / max(len(units), 1)
+    any_member = np.zeros(len(deck.groups), places.dtype)
+    any_member[groups] = places
+    return np.isin(groups, groups[places != any_member[groups]]).sum() / max(len(groups), 1)
 
 
 def _mixed(words: np.ndarray, seed: int) -> np.ndarray:

@@ -73,7 +73,9 @@ def plan_trials(
 ) -> Plan:
     split, items = recipe.split, extraction.items
     groups, overlaps = _group_leaders(items), Overlaps(extraction, labels)
-    deck = _deck(extraction, labels, groups, duplicates, overlaps)
+    ties = np.concatenate([np.column_stack([np.arange(len(items)), groups]), duplicates])
+    inseparable = _components(ties, len(items))
+    deck = _deck(extraction, labels, groups, np.concatenate([ties, overlaps.links()]))
     everything, units = Trial(np.arange(len(items)), np.arange(0)), deck.units(recipe.seed)
     if split.test_share == 0:
         return Plan([everything], units, "all items train, and none test", duplicates[:0])
@@ -89,7 +91,7 @@ def plan_trials(
 
     grouped = any(item.group for item in items)
     if split.folds == "groups":
-        sides = deck.components[np.newaxis]
+        sides = inseparable[np.newaxis]
     else:
         with job.stage("split"):
             source = recipe.source.classes, recipe.source.group_pattern
@@ -99,7 +101,7 @@ def plan_trials(
         masks = [(sides[0] != fold, sides[0] == fold) for fold in _folds(sides[0], split)]
     else:
         masks = [(row == TRAIN, row == TEST) for row in sides]
-    trials = [_kept_apart(train, test, deck.components, overlaps) for train, test in masks]
+    trials = [_kept_apart(train, test, inseparable, overlaps) for train, test in masks]
 
     account = _way(split, trials) + ("; no group divided" if grouped else "")
     if len(duplicates):
@@ -118,17 +120,11 @@ def _group_leaders(items: Sequence[Item]) -> np.ndarray:
 
 
 def _deck(
-    extraction: Extraction,
-    labels: np.ndarray,
-    groups: np.ndarray,
-    duplicates: np.ndarray,
-    overlaps: Overlaps,
+    extraction: Extraction, labels: np.ndarray, groups: np.ndarray, links: np.ndarray
 ) -> Deck:
-    links = np.concatenate([np.column_stack([np.arange(len(groups)), groups]), duplicates])
     usable, ids = extraction.counts > 0, ~hashes(item.id for item in extraction.items)
     contents = np.where(usable, hashes(extraction.keys), ids)
-    hands = _components(np.concatenate([links, overlaps.links()]), len(groups))
-    return Deck(labels, _components(links, len(groups)), hands, usable, contents, ids)
+    return Deck(labels, groups, _components(links, len(groups)), usable, contents, ids)
 
 
 def _components(links: np.ndarray, count: int) -> np.ndarray:

@@ -189,3 +189,11 @@ def test_each_leaked_test_item_is_reported_once(small, tmp_path):
     rows = [*small.rows, *[one | {"split": "test"}] * 2, *[other | {"split": "train"}] * 3]
     problems = run(rows, tmp_path, until="sample").summary.problems
     assert Counter(each.path for each in problems) == {one["path"]: 2, other["path"]: 1}
+
+
+def test_a_duplicate_that_ties_large_groups_moves_no_test_item(tmp_path):
+    labels, groups = np.arange(41) % 2, np.arange(41) // 10
+    (old,) = plan(tmp_path, labels[:40], groups[:40]).trials
+    ties = [(old.train[0], 40), (old.test[0], 40)]
+    (new,) = plan(tmp_path, labels, groups, duplicates=ties).trials
+    assert (new.test.tolist(), len(new.train)) == (old.test.tolist(), 20)
