@@ -27,9 +27,8 @@ def leaks(extraction: Extraction, pairs: np.ndarray) -> list[Problem]:
     """Each pair is a test item of the source's own split, and a training item."""
     problems = []
     for tested, other in ((extraction.items[number] for number in pair) for pair in pairs):
-        like = (
-            f"{tested.id} is like {other.id}" if tested.path == other.path else f"like {other.path}"
-        )
+        one_file = tested.path == other.path
+        like = f"{tested.id} is like {other.id}" if one_file else f"like {other.path}"
         problems.append(Problem(tested.path, "duplicate across the split", like))
     return problems
 

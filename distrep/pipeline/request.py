@@ -60,9 +60,7 @@ def make_request(
 ) -> Request:
     """`options` are the last fields of `Request`. `listings` remembers those of this source."""
     if extractor:
-        name = (
-            extractor if isinstance(extractor, str) else getattr(extractor, "__name__", "function")
-        )
+        name = getattr(extractor, "__name__", "function") if callable(extractor) else extractor
         settings = {**settings, "features.extractor": name}
     listings = {} if listings is None else listings
     listed_by = listing_settings(recipe_name, settings)

@@ -85,9 +85,8 @@ def plan_trials(
         account = f"as the source gives it: {_sizes(trial)}"
         if divided := len(np.intersect1d(groups[tests], groups[~tests])):
             account += f"; {_counted(divided, 'group')} on both sides"
-        return Plan(
-            [trial], units, account, _leaks(trial, _components(duplicates, len(items)), overlaps)
-        )
+        leaks = _leaks(trial, _components(duplicates, len(items)), overlaps)
+        return Plan([trial], units, account, leaks)
 
     grouped = any(item.group for item in items)
     if split.folds == "groups":
