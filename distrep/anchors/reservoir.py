@@ -22,10 +22,12 @@ class Reservoir(NamedTuple):
     copies: np.ndarray
 
     @staticmethod
-    def of(descriptors: np.ndarray, size: int, salt: str) -> "Reservoir":
-        """Sample from rows. Samples with different salts are independent."""
+    def of(
+        descriptors: np.ndarray, size: int, salt: str, copies: np.ndarray | int = 1
+    ) -> "Reservoir":
+        """Sample from rows, each seen so many times. Different salts give independent samples."""
         hashes = row_hashes(descriptors, salt)
-        return _smallest(size, hashes, descriptors, np.ones(len(hashes), np.int64))
+        return _smallest(size, hashes, descriptors, np.full(len(hashes), copies, np.int64))
 
     def merge(self, other: "Reservoir") -> "Reservoir":
         """The reservoir of everything that either has seen."""

@@ -147,17 +147,21 @@ def _sample_parts(
 def _sample_part(
     part: Part, strata: np.ndarray, store: Store, request: _Request
 ) -> dict[int, Reservoir]:
+    # A manifest may repeat an item many times, to give it weight.
+    pairs = np.column_stack([part.rows, strata])
+    _, firsts, repeats = np.unique(pairs, axis=0, return_index=True, return_counts=True)
+    part = Part(part.commit, part.rows[firsts], part.items and [part.items[n] for n in firsts])
     by_item = [
         with_places(each.values.astype(request.dtype, copy=False), each.places, request.settings)
         for each in descriptions(part, store, request.describer)
     ]
     rows = np.concatenate(by_item)
-    owners = np.repeat(strata, list(map(len, by_item)))
+    owners, copies = np.repeat([strata[firsts], repeats], list(map(len, by_item)), axis=1)
     for_anchors, for_survey = salts(request.seed)
-    found = {_SURVEY: Reservoir.of(rows, request.sizes[_SURVEY], for_survey)}
+    found = {_SURVEY: Reservoir.of(rows, request.sizes[_SURVEY], for_survey, copies)}
     for stratum in np.unique(strata).tolist():
-        own = rows if (strata == stratum).all() else rows[owners == stratum]
-        found[stratum] = Reservoir.of(own, request.sizes[stratum], for_anchors)
+        own = slice(None) if (strata == stratum).all() else owners == stratum
+        found[stratum] = Reservoir.of(rows[own], request.sizes[stratum], for_anchors, copies[own])
     return found
 
 

@@ -17,6 +17,7 @@ from making_sets import (
 
 import distrep
 from distrep import DistrepError, InputError
+from distrep.anchors.reservoir import Reservoir
 from distrep.pipeline.describe.describer import Describer
 from distrep.settings import Features
 from distrep.sources.items import Item, Region
@@ -236,3 +237,15 @@ def test_a_named_extractor_trains_and_predicts_and_may_find_nothing(small, tmp_p
     done = run(small.rows, tmp_path / "run", extractor=f"{tmp_path}/mine.py:describe")
     assert (done.summary.items.empty, done.summary.items.failed) == (1, 0)
     assert done.model.predict(small.rows[0]["path"])[0].label == "ant"
+
+
+def test_a_repeated_row_is_sampled_once_and_counted_each_time(small, tmp_path, monkeypatch):
+    seen, of = [], Reservoir.of
+
+    def watched(rows, size, salt, copies):
+        seen.append((len(rows), int(copies.sum())))
+        return of(rows, size, salt, copies)
+
+    monkeypatch.setattr(Reservoir, "of", watched)
+    run(small.rows + small.rows[:1] * 50, tmp_path, until="sample")
+    assert np.sum(seen, axis=0).tolist() == [2 * 40 * 18, 2 * 40 * (18 + 50)]
