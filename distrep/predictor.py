@@ -9,6 +9,7 @@ from distrep.cluster.choice import ClusterChoice
 from distrep.errors import InputError
 from distrep.outages import outages_told
 from distrep.pipeline.describe.describer import Describer
+from distrep.pipeline.describe.ready import extractor_name
 from distrep.pipeline.job import Progress, Silent, resumable
 from distrep.pipeline.model import Model
 from distrep.pipeline.model_file import load_model, save_model
@@ -134,9 +135,7 @@ class Predictor:
 
 
 def _function_name(extractor: Callable[[str], Any] | str | None) -> str | None:
-    if extractor is None or isinstance(extractor, str):
-        return extractor and extractor.rpartition(":")[2]
-    return getattr(extractor, "__name__", "function")
+    return None if extractor is None else extractor_name(extractor).rpartition(":")[2]
 
 
 def load(

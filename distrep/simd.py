@@ -45,6 +45,12 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, vector, vector.machine_type)
 
 
+def call(builder: ir.IRBuilder, name: str, returns: ir.Type, *arguments: ir.Value) -> ir.Value:
+    """Call one of LLVM's intrinsics."""
+    signature = ir.FunctionType(returns, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
+
+
 def _address(context: Any, builder: Any, array_type: Any, array: Any, at: Any, vector: Any) -> Any:
     data = context.make_array(array_type)(context, builder, array).data
     return builder.bitcast(builder.gep(data, [at]), vector.machine_type.as_pointer())
@@ -98,10 +104,8 @@ def prefetch(_: Any, array: Any, at: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         address = _address(context, builder, array, args[0], args[1], Vector(1))
         for_reading, into_every_cache, as_data = map(cgutils.int32_t, (0, 3, 1))
-        arguments = address, for_reading, into_every_cache, as_data
-        kind = ir.FunctionType(ir.VoidType(), [each.type for each in arguments])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, arguments)
+        hints = for_reading, into_every_cache, as_data
+        call(builder, "llvm.prefetch.p0", ir.VoidType(), address, *hints)
 
     return types.void(array, types.intp), emit
 

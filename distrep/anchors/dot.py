@@ -9,8 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 from llvmlite import binding, ir
-from numba.core import cgutils
 from numba.core.registry import cpu_target
+
+from distrep.simd import call
 
 
 @dataclass(frozen=True)
@@ -96,12 +97,6 @@ def target_features(triple: str, cpu: str, flags: str) -> set[str]:
 def fastest_dot(features: set[str]) -> Dot:
     """The best instruction of a CPU with these features."""
     return next(dot for dot in DOTS if dot.features <= features)
-
-
-def call(builder: ir.IRBuilder, name: str, returns: ir.Type, *arguments: ir.Value) -> ir.Value:
-    """Call one of LLVM's intrinsics."""
-    signature = ir.FunctionType(returns, [argument.type for argument in arguments])
-    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
 
 
 def shuffle(builder: ir.IRBuilder, left: ir.Value, right: ir.Value, picks: list[int]) -> ir.Value:

@@ -13,7 +13,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from distrep.anchors.dot import DOT, call, shuffle
+from distrep.anchors.dot import DOT, shuffle
+from distrep.simd import call
 
 PANEL = 64  # scores tested at once, one for each bit of a mask
 KEYS = 8  # keys moved at once by an insertion

@@ -14,6 +14,7 @@ from distrep.learning.intersection import refuse_too_many
 from distrep.learning.windows import WindowSpace
 from distrep.pipeline.describe.describer import READS, Describer
 from distrep.pipeline.describe.description import Layout
+from distrep.pipeline.describe.ready import extractor_name
 from distrep.pipeline.recipes import listing_settings, load_recipe
 from distrep.pipeline.sample import read_codebook
 from distrep.pipeline.splits import check_split, most_training_items
@@ -60,8 +61,7 @@ def make_request(
 ) -> Request:
     """`options` are the last fields of `Request`. `listings` remembers those of this source."""
     if extractor:
-        name = getattr(extractor, "__name__", "function") if callable(extractor) else extractor
-        settings = {**settings, "features.extractor": name}
+        settings = {**settings, "features.extractor": extractor_name(extractor)}
     listings = {} if listings is None else listings
     listed_by = listing_settings(recipe_name, settings)
     if listed_by not in listings:

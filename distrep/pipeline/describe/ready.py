@@ -49,6 +49,11 @@ class Extractor(NamedTuple):
             raise InputError(f"the extractor cannot be sent to workers: {error}") from None
 
 
+def extractor_name(extractor: Callable[[str], Any] | str) -> str:
+    """What a model remembers its extractor by."""
+    return extractor if isinstance(extractor, str) else getattr(extractor, "__name__", "function")
+
+
 def describe_ready(items: Sequence[Item]) -> Iterator[Outcome]:
     return _describe_files(read_descriptors, items, None)
 
