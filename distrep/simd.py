@@ -22,14 +22,14 @@ from numpy.typing import DTypeLike
 intrinsic: Any = extending.intrinsic
 
 LANES = 16  # in a vector that fills a cache line
-_LINE_BYTES = 4 * LANES
+LINE_BYTES = 4 * LANES
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> np.ndarray:
     """An array that starts on a cache line. A vector that straddles two costs twice as much."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    memory = np.zeros(size + _LINE_BYTES, np.uint8)
-    start = -memory.ctypes.data % _LINE_BYTES
+    memory = np.zeros(size + LINE_BYTES, np.uint8)
+    start = -memory.ctypes.data % LINE_BYTES
     return memory[start : start + size].view(dtype).reshape(shape)
 
 

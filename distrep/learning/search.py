@@ -21,6 +21,8 @@ from distrep.simd import LANES
 
 # The most classes that one search proposes for an item's working set.
 MAX_RIVALS = 16
+# Scoring so many rows takes about as long as one takes to come from memory.
+_ROWS_AHEAD = 16
 
 
 class Found(NamedTuple):
@@ -142,15 +144,17 @@ def _context_scores(
     for region in range(tables.context):
         box, own = tables.regions[0, region], weights[region]
         cells = np.flatnonzero(tables.covers[box])
+        ahead = stride * max(_ROWS_AHEAD // len(cells), 1)
         if len(own) < len(codes.anchors):  # All will be needed, and they come sooner in order.
             for at in range(0, len(own), LANES):
                 simd.prefetch(own, at)
         for item in range(len(scales)):
             total = simd.full(LANES, 0)
             for cell in cells:
-                simd.prefetch(codes.offsets, (item + 3) * stride + cell)
-                prefetch_row(codes, (item + 1) * stride + cell)
-                total += dot_row_in_lanes(own, codes, item * stride + cell)
+                row = item * stride + cell
+                simd.prefetch(codes.offsets, row + 2 * ahead)
+                prefetch_row(codes, row + ahead)
+                total += dot_row_in_lanes(own, codes, row)
             total = tables.gains[region] * scales[item, box] * total
             simd.store(scores, item * LANES, simd.load(LANES, scores, item * LANES) + total)
     return scores
