@@ -3,25 +3,28 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
+
+from distrep.cluster.packs import Load, Pack
 
 R = TypeVar("R")
 
 # A task is tried again so often, unless its error is one of distrep's own.
 RETRIES = 3
-# Parts are held only if they fill at most this share of the memory. If not, each pass loads them.
-HELD_SHARE = 0.4
 
 
 class Held(ABC):
     """Loaded parts that stay where they are, for one pass after another."""
 
     @abstractmethod
+    def packs(self) -> Sequence[Pack]:
+        """Which parts are loaded together, in the passes that follow. New workers change that."""
+
+    @abstractmethod
     def map(
         self, task: Callable[..., R], arguments: Mapping[int, Any], shared: Any
     ) -> dict[int, R]:
-        """`task(loaded part, its argument, shared)` for each part number in `arguments`."""
+        """`task(loaded pack, its argument, shared)` for each pack's number in `arguments`."""
 
     def ahead(self, steps: Iterator[R]) -> Iterator[R]:
         """Take each of `steps`, which call `map`, while the caller works on the one before."""
@@ -41,18 +44,7 @@ class Cluster(Protocol):
     ) -> Iterator[tuple[int, R]]:
         """(number, `task(part, *shared)`) for each part, in the order in which they finish."""
 
-    def hold(self, load: Callable[[Any], Any], parts: Sequence[Any], sizes: Sequence[int]) -> Held:
-        """Keep `load(part)` for each part. `sizes` are their bytes."""
+    def hold(self, load: Load, parts: Sequence[Any], sizes: Sequence[int]) -> Held:
+        """Keep the parts, in packs that `load` makes from lists of them. `sizes` are bytes."""
 
     def close(self) -> None: ...
-
-
-@dataclass(frozen=True)
-class Streamed:
-    """Numbered parts, loaded whenever they are asked for."""
-
-    load: Callable[[Any], Any]
-    parts: Mapping[int, Any]
-
-    def __getitem__(self, number: int) -> Any:
-        return self.load(self.parts[number])

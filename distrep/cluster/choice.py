@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from distrep.cluster.base import Cluster, Held
 from distrep.cluster.cluster_file import Kubernetes, Slurm, read_cluster_file
 from distrep.cluster.in_process import InProcess, cores
+from distrep.cluster.packs import Load
 from distrep.errors import InputError
 
 if TYPE_CHECKING:
@@ -113,7 +114,7 @@ class OnDemand:
     ) -> Iterator[tuple[int, R]]:
         return self._cluster.map(task, parts, *shared) if parts else iter(())
 
-    def hold(self, load: Callable[[Any], Any], parts: Sequence[Any], sizes: Sequence[int]) -> Held:
+    def hold(self, load: Load, parts: Sequence[Any], sizes: Sequence[int]) -> Held:
         return self._cluster.hold(load, parts, sizes)
 
     def close(self) -> None:

@@ -5,8 +5,9 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from functools import partial
 from typing import Any, TypeVar
 
-from distrep.cluster.base import HELD_SHARE, RETRIES, Held, Streamed
+from distrep.cluster.base import RETRIES, Held
 from distrep.cluster.isolation import dismiss_idle
+from distrep.cluster.packs import HELD_SHARE, Load, Pack, Streamed, deal
 from distrep.cluster.threads import one_blas_thread
 from distrep.errors import DistrepError
 
@@ -35,6 +36,7 @@ class InProcess:
     """Runs tasks on so many threads, which kernels and decoders keep busy side by side."""
 
     def __init__(self, threads: int = 1) -> None:
+        self._threads = threads
         self._pool = ThreadPoolExecutor(threads, "distrep") if threads > 1 else None
         self._closed = False
 
@@ -53,10 +55,13 @@ class InProcess:
             for future in waiting:
                 future.cancel()
 
-    def hold(self, load: Callable[[Any], Any], parts: Sequence[Any], sizes: Sequence[int]) -> Held:
-        if fits_here(sum(sizes), HELD_SHARE):
-            return _HeldHere(self, dict(self.map(load, parts)))
-        return _HeldHere(self, Streamed(load, dict(enumerate(parts))))
+    def hold(self, load: Load, parts: Sequence[Any], sizes: Sequence[int]) -> Held:
+        fits = fits_here(sum(sizes), HELD_SHARE)
+        packs = [pack for share in deal(sizes, self._threads, fits) for pack in share]
+        contents = [[parts[number] for number in pack] for pack in packs]
+        if fits:
+            return _HeldHere(self, packs, dict(self.map(load, contents)))
+        return _HeldHere(self, packs, Streamed(load, dict(enumerate(contents))))
 
     def close(self) -> None:
         """Queued tasks fail, and are not cancelled, so that a thread that waits for one wakes."""
@@ -79,13 +84,19 @@ class InProcess:
 
 
 class _HeldHere(Held):
-    def __init__(self, cluster: InProcess, parts: dict[int, Any] | Streamed) -> None:
+    def __init__(
+        self, cluster: InProcess, packs: list[Pack], loaded: dict[int, Any] | Streamed
+    ) -> None:
         self._cluster = cluster
-        self._parts = parts
+        self._packs = packs
+        self._loaded = loaded
+
+    def packs(self) -> list[Pack]:
+        return self._packs
 
     def map(
         self, task: Callable[..., R], arguments: Mapping[int, Any], shared: Any
     ) -> dict[int, R]:
         numbers = list(arguments)
-        found = self._cluster.map(lambda n: task(self._parts[n], arguments[n], shared), numbers)
+        found = self._cluster.map(lambda n: task(self._loaded[n], arguments[n], shared), numbers)
         return {numbers[at]: result for at, result in found}

@@ -8,24 +8,25 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from itertools import cycle
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from distributed import Client, Future, KilledWorker
 from distributed.client import FutureCancelledError
 
-from distrep.cluster.base import HELD_SHARE, RETRIES, Held, Streamed
+from distrep.cluster.base import RETRIES, Held
+from distrep.cluster.packs import HELD_SHARE, Load, Pack, Streamed, deal
 from distrep.cluster.threads import one_blas_thread
 from distrep.errors import DistrepError
+from distrep.ragged import runs
 
 logger = logging.getLogger(__name__)
 R = TypeVar("R")
 Workers = dict[str, dict[str, Any]]
 
 _POLL_SECONDS = 3
-# A running task pins its bundle, so this bounds what Dask cannot spill.
-_BUNDLE_BYTES = 2**27
+# A running task pins its bundle, so this bounds the share of memory that Dask cannot spill.
+_BUNDLE_SHARE = 1 / 8
 # Dask queues a group of more tasks than this for each thread, and gives them to whoever is free.
 _QUEUED_PAST = 2
 _SUBMITTED_AT_ONCE = 256
@@ -57,10 +58,8 @@ class OnDask:
                 futures = self.client.map(_attempt, *arguments, key=keys, retries=RETRIES)
             yield from futures
 
-    def hold(
-        self, load: Callable[[Any], Any], parts: Sequence[Any], sizes: Sequence[int]
-    ) -> "HeldOnDask":
-        return HeldOnDask(self, load, parts, sum(sizes))
+    def hold(self, load: Load, parts: Sequence[Any], sizes: Sequence[int]) -> "HeldOnDask":
+        return HeldOnDask(self, load, parts, sizes)
 
     def close(self) -> None:
         self._resources.close()
@@ -151,34 +150,38 @@ class OnDask:
 
 
 class HeldOnDask(Held):
-    """Parts are bundled, so that a pass is about one task for each worker thread.
+    """Packs are bundled, so that a pass is about one task for each worker thread.
 
     Dask recomputes a dead worker's bundles but never spreads them again. So whenever the workers
     change, the parts are dealt anew. If they do not fit in memory, each pass loads them instead.
     """
 
     def __init__(
-        self, dask: OnDask, load: Callable[[Any], Any], parts: Sequence[Any], nbytes: int
+        self, dask: OnDask, load: Load, parts: Sequence[Any], sizes: Sequence[int]
     ) -> None:
         self._dask = dask
         self._load = load
         self._parts = parts
-        self._nbytes = nbytes
+        self._sizes = sizes
         self._workers: list[str] = []
+        self._packs: list[Pack] = []
         self._bundles: list[_Bundle] = []
+
+    def packs(self) -> list[Pack]:
+        workers = self._dask.workers()
+        if sorted(workers) != self._workers:
+            self._deal(workers)
+        return self._packs
 
     def map(
         self, task: Callable[..., R], arguments: Mapping[int, Any], shared: Any
     ) -> dict[int, R]:
-        workers = self._dask.workers()
-        if sorted(workers) != self._workers:
-            self._deal(workers)
         common, futures = None if shared is None else self._dask.share(shared), []
         for bundle in self._bundles:
-            if some := {n: arguments[n] for n in bundle.parts if n in arguments}:
-                source = bundle.held or Streamed(self._load, {n: bundle.parts[n] for n in some})
+            if some := {n: arguments[n] for n in bundle.packs if n in arguments}:
+                source = bundle.held or Streamed(self._load, {n: bundle.packs[n] for n in some})
                 futures.append(
-                    self._dask.submit(_over_parts, source, task, some, common, worker=bundle.worker)
+                    self._dask.submit(_over_packs, source, task, some, common, worker=bundle.worker)
                 )
         return {n: result for _, some in self._dask.results(futures) for n, result in some.items()}
 
@@ -186,30 +189,32 @@ class HeldOnDask(Held):
         self._workers, threads = sorted(workers), _threads(workers)
         # Every thread gets an equal share, so the worker with the least for each decides.
         least = min((w["memory_limit"] or math.inf) / w["nthreads"] for w in workers.values())
-        fits = self._nbytes <= HELD_SHARE * least * len(threads)
-        count = len(threads) * (1 + self._nbytes // (len(threads) * _BUNDLE_BYTES))
-        self._bundles = []
-        for first in range(min(count, len(self._parts))):
-            # Neighbouring parts go to different workers, because callers ask for runs of them.
-            parts = {n: self._parts[n] for n in range(first, len(self._parts), count)}
-            bundle = _Bundle(parts, threads[first % len(threads)])
-            if fits:
-                bundle.held = self._dask.submit(_Loaded, self._load, parts, worker=bundle.worker)
-            self._bundles.append(bundle)
+        fits = sum(self._sizes) <= HELD_SHARE * least * len(threads)
+        self._packs, self._bundles = [], []
+        for worker, share in zip(threads, deal(self._sizes, len(threads), fits), strict=True):
+            sizes = [sum(self._sizes[n] for n in pack) for pack in share]
+            for run in runs(sizes, len(share), _BUNDLE_SHARE * least):
+                self._add_bundle(share[run], worker, fits)
+
+    def _add_bundle(self, packs: list[Pack], worker: str, fits: bool) -> None:
+        numbered = enumerate(packs, len(self._packs))
+        contents = {number: [self._parts[n] for n in pack] for number, pack in numbered}
+        held = self._dask.submit(_Loaded, self._load, contents, worker=worker) if fits else None
+        self._packs += packs
+        self._bundles.append(_Bundle(contents, worker, held))
 
 
-@dataclass
-class _Bundle:
-    parts: dict[int, Any]
+class _Bundle(NamedTuple):
+    packs: dict[int, list[Any]]
     worker: str
-    held: Future | None = None
+    held: Future | None
 
 
 class _Loaded:
-    """Numbered parts, loaded once."""
+    """Numbered packs, loaded once."""
 
-    def __init__(self, load: Callable[[Any], Any], parts: Mapping[int, Any]) -> None:
-        self._loaded = {number: load(part) for number, part in parts.items()}
+    def __init__(self, load: Load, packs: Mapping[int, list[Any]]) -> None:
+        self._loaded = {number: load(parts) for number, parts in packs.items()}
 
     def __getitem__(self, number: int) -> Any:
         return self._loaded[number]
@@ -243,10 +248,10 @@ def _itself(value: R) -> R:
     return value
 
 
-def _over_parts(
-    parts: _Loaded | Streamed, task: Callable[..., R], arguments: Mapping[int, Any], shared: Any
+def _over_packs(
+    packs: _Loaded | Streamed, task: Callable[..., R], arguments: Mapping[int, Any], shared: Any
 ) -> dict[int, R]:
-    return {number: task(parts[number], each, shared) for number, each in arguments.items()}
+    return {number: task(packs[number], each, shared) for number, each in arguments.items()}
 
 
 def _on_part(part: Any, common: tuple[Callable[..., R], tuple[Any, ...]]) -> R:

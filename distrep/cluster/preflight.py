@@ -21,6 +21,7 @@ import xxhash
 import distrep
 from distrep.cluster.base import Held
 from distrep.cluster.on_dask import OnDask
+from distrep.cluster.packs import Load
 from distrep.errors import DistrepError
 from distrep.sources.files import file_stamp, open_file, without_secrets, without_secrets_in
 from distrep.store.outputs import MARKER
@@ -91,7 +92,7 @@ class Checked:
     ) -> Iterator[tuple[int, R]]:
         return self._dask.map(partial(_after_check, self._needs, task), parts, *shared)
 
-    def hold(self, load: Callable[[Any], Any], parts: Sequence[Any], sizes: Sequence[int]) -> Held:
+    def hold(self, load: Load, parts: Sequence[Any], sizes: Sequence[int]) -> Held:
         return self._dask.hold(partial(_after_check, self._needs, load), parts, sizes)
 
     def close(self) -> None:

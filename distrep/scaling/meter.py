@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 from msgspec import Struct
 
 from distrep.cluster.base import Cluster, Held
+from distrep.cluster.packs import Load, Pack
 from distrep.pipeline.records import Journal
 
 R = TypeVar("R")
@@ -30,7 +31,7 @@ class Spent(Struct):
     waited : of those, the seconds for which the centre waited for the cluster
     busiest : of those, the seconds for which the busiest worker of each call ran tasks
     work : the seconds in tasks, summed over the workers
-    parts : the most that one call was divided into
+    parts : the most that one call could be divided into
     held : whether its calls were passes over held parts, each a task for every worker
     """
 
@@ -73,9 +74,9 @@ class Meter:
         for number, timed in self._cluster.map(partial(_timed, task), parts, *shared):
             timings.append(timed._replace(result=None))
             yield number, timed.result
-        self.book(self._journal.stage, began, timings, held=False)
+        self.book(self._journal.stage, began, timings, len(parts), held=False)
 
-    def hold(self, load: Callable[[Any], Any], parts: Sequence[Any], sizes: Sequence[int]) -> Held:
+    def hold(self, load: Load, parts: Sequence[Any], sizes: Sequence[int]) -> Held:
         began = time.perf_counter()
         held = self._cluster.hold(partial(_Loaded, load), parts, sizes)
         # In process, the parts are loaded at once. The first pass will report that time.
@@ -84,7 +85,7 @@ class Meter:
     def close(self) -> None:
         pass
 
-    def book(self, stage: str, began: float, timings: list[_Timed], held: bool) -> None:
+    def book(self, stage: str, began: float, timings: list[_Timed], parts: int, held: bool) -> None:
         if not timings:
             return
         busy: dict[object, float] = defaultdict(float)
@@ -95,7 +96,7 @@ class Meter:
         spent.busiest += max(busy.values())
         spent.work += sum(busy.values())
         spent.calls += 1
-        spent.parts = max(spent.parts, len(timings))
+        spent.parts = max(spent.parts, parts)
         spent.held = held
 
     def stages(self) -> dict[str, Spent]:
@@ -116,13 +117,21 @@ class _MeteredHeld(Held):
         self._meter = meter
         self._held = held
         self._unbooked = unbooked
+        self._packs: Sequence[Pack] = ()
+
+    def packs(self) -> Sequence[Pack]:
+        began, self._packs = time.perf_counter(), self._held.packs()
+        self._unbooked += time.perf_counter() - began
+        return self._packs
 
     def map(
         self, task: Callable[..., R], arguments: Mapping[int, Any], shared: Any
     ) -> dict[int, R]:
         began, self._unbooked = time.perf_counter() - self._unbooked, 0.0
         found = self._held.map(partial(_timed_over, task), arguments, shared)
-        self._meter.book("train" if shared is None else SEARCH, began, list(found.values()), True)
+        stage = "train" if shared is None else SEARCH
+        parts = sum(len(self._packs[number]) for number in found)
+        self._meter.book(stage, began, list(found.values()), parts, held=True)
         return {number: timed.result for number, timed in found.items()}
 
     def ahead(self, steps: Iterator[R]) -> Iterator[R]:
@@ -139,10 +148,10 @@ class _MeteredHeld(Held):
 
 
 class _Loaded:
-    """A part, and the time that loading it took, which the next task over it reports."""
+    """A pack, and the time that loading it took, which the next task over it reports."""
 
-    def __init__(self, load: Callable[[Any], Any], part: Any) -> None:
-        self.value, self.unreported, _ = _timed(load, part)
+    def __init__(self, load: Load, parts: list[Any]) -> None:
+        self.value, self.unreported, _ = _timed(load, parts)
 
     def __sizeof__(self) -> int:
         return sys.getsizeof(self.value)

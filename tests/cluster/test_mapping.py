@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from itertools import chain
 
 import numpy as np  # noqa: F401  It loads a BLAS.
 import psutil
@@ -21,6 +22,13 @@ from distrep.errors import DistrepError, InputError
 
 def on(client):
     return OnDask(client, ExitStack())
+
+
+def one_pass(held, task, shared):
+    """Each pack's result. Its argument is its number."""
+    numbers = range(len(held.packs()))
+    found = held.map(task, {number: number for number in numbers}, shared)
+    return [found[number] for number in numbers]
 
 
 def counted(folder):
@@ -65,10 +73,12 @@ def test_only_errors_that_may_pass_are_tried_again(cluster, tmp_path):
 @pytest.mark.parametrize(("size", "times"), [(1, 1), (2**50, 3)], ids=["held", "streamed"])
 def test_parts_that_do_not_fit_in_memory_are_loaded_for_each_pass(cluster, tmp_path, size, times):
     load, loads = counted(tmp_path)
-    held = cluster.hold(load, range(5), [size] * 5)
+    held = cluster.hold(lambda parts: list(map(load, parts)), "abcde", [size] * 5)
     for step in range(3):
-        found = held.map(lambda *terms: sum(terms), dict.fromkeys(range(5), 10), step)
-        assert found == {n: n + 10 + step for n in range(5)}
+        found = one_pass(held, lambda *given: given, step)
+        packs = [["abcde"[n] for n in pack] for pack in held.packs()]
+        assert found == [(pack, number, step) for number, pack in enumerate(packs)]
+        assert sorted(chain(*packs)) == list("abcde")
     assert loads() == {times}
 
 
@@ -107,18 +117,18 @@ def test_closing_wakes_a_thread_that_waits_for_queued_tasks():
 
 
 def test_steps_are_taken_one_ahead_and_no_more(cluster):
-    held, taken = cluster.hold(int, range(4), [1] * 4), [threading.Event() for _ in range(6)]
+    held, taken = cluster.hold(sum, [0], [1]), [threading.Event() for _ in range(6)]
 
     def steps():
         for number in range(4):
             taken[number].set()
-            yield held.map(max, {number: 0}, 0)
+            yield one_pass(held, max, number)
         taken[4].set()
         raise InputError("wrong")
 
     ahead = held.ahead(steps())
     for number in range(4):
-        assert next(ahead) == {number: number}
+        assert next(ahead) == [number]
         assert taken[number + 1].wait(60)
         assert not taken[number + 2].is_set()
     with pytest.raises(InputError, match="wrong"):
@@ -142,18 +152,19 @@ def test_a_late_worker_gets_its_share():
         return get_worker().name
 
     with threads(threads_each=1) as client:
-        held = on(client).hold(int, range(8), [1] * 8)
-        assert set(held.map(where, dict.fromkeys(range(8)), None).values()) == {0}
+        held = on(client).hold(sum, range(8), [1] * 8)
+        assert one_pass(held, where, None) == [0]
         results = on(client).map(where, range(60), "shared")
         client.cluster.scale(2)
         assert Counter(name for _, name in results).keys() == {0, 1}
-        assert Counter(held.map(where, dict.fromkeys(range(8)), None).values()) == {0: 4, 1: 4}
+        assert sorted(one_pass(held, where, None)) == [0, 1]
+        assert held.packs() == [[0, 2, 4, 6], [1, 3, 5, 7]]
 
 
 def test_with_no_workers_it_says_so_and_waits(caplog):
     with threads(workers=0) as client, caplog.at_level(logging.WARNING, "distrep"):
         client.cluster.adapt(minimum=0, maximum=1, interval="50ms")
-        assert on(client).hold(int, [7], [1]).map(max, {0: 1}, 2) == {0: 7}
+        assert one_pass(on(client).hold(sum, [7], [1]), max, 2) == [7]
     assert "no workers; waiting for one" in caplog.text
 
 
@@ -173,7 +184,7 @@ def test_blas_has_one_thread_in_a_task_and_its_own_number_afterwards():
         before = blas_threads()
         for cluster in (InProcess(), InProcess(2), on(client)):
             assert [found for _, found in cluster.map(blas_threads, range(9))] == [{1}] * 9
-            assert cluster.hold(int, [0], [1]).map(blas_threads, {0: 0}, 0) == {0: {1}}
+            assert one_pass(cluster.hold(sum, [0], [1]), blas_threads, 0) == [{1}]
         assert blas_threads() == before
 
 

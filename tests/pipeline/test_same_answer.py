@@ -8,7 +8,7 @@ from making_clusters import threads
 from making_sets import computed, make_set, run, without_split, write_item
 
 import distrep
-from distrep.pipeline.train import linear
+from distrep.cluster import packs
 
 
 def test_two_workers(small, tmp_path, client):
@@ -23,8 +23,9 @@ def test_a_users_own_threads(small, tmp_path, memory):
         assert client.submit(sum, [1, 2]).result() == 3
 
 
-def test_partitions_that_are_held_joined(small, tmp_path, monkeypatch):
-    monkeypatch.setattr(linear, "_FEWEST_JOINED", 2)
+@pytest.mark.parametrize("pack_bytes", [1, 2**30], ids=["apart", "joined"])
+def test_however_partitions_are_packed(small, tmp_path, monkeypatch, pack_bytes):
+    monkeypatch.setattr(packs, "_PACK_BYTES", pack_bytes)
     assert run(small.manifest, tmp_path).model_digest == small.digest
 
 

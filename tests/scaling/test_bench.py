@@ -21,10 +21,9 @@ def test_a_confined_cluster_uses_no_other_worker(client):
     for address, pid in client.run(os.getpid).items():
         alone = confined(dask, [address])
         assert {found for _, found in alone.map(lambda _: os.getpid(), range(40))} == {pid}
-        held = alone.hold(abs, range(4), [1] * 4)
-        assert set(held.map(lambda *_: os.getpid(), dict.fromkeys(range(4)), None).values()) == {
-            pid
-        }
+        held = alone.hold(sum, range(4), [1] * 4)
+        assert held.packs() == [[0, 1, 2, 3]]
+        assert held.map(lambda *_: os.getpid(), {0: None}, None) == {0: pid}
 
 
 @pytest.mark.slow

@@ -54,7 +54,8 @@ def test_calls_count_only_while_the_centre_stands_still(monkeypatch):
     clock, done = [0.0], [threading.Event() for _ in range(3)]
     monkeypatch.setattr(time, "perf_counter", lambda: clock[0])
     meter = Meter(InProcess(), Journal(stages={"train": Tally(30)}))
-    held, working = meter.hold(int, [0], [1]), threading.Event()
+    held, working = meter.hold(sum, [0], [1]), threading.Event()
+    assert held.packs() == [[0]]
 
     def task(_, number, __):
         assert number == 0 or working.wait(60)

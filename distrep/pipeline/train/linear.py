@@ -1,6 +1,7 @@
 """Training the latent SVM: the workers hold the codes and search them, and the centre solves."""
 
 import time
+from collections import ChainMap, defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from distrep.cluster.in_process import fits_here
+from distrep.cluster.packs import Pack
 from distrep.encoding.codes import Codes
 from distrep.errors import InputError
 from distrep.learning.lanes import Weights
@@ -18,14 +20,11 @@ from distrep.learning.solver import Examples, State
 from distrep.learning.windows import WindowSpace
 from distrep.pipeline.encode import CodedPart, Encoding
 from distrep.pipeline.job import Job
-from distrep.ragged import grouped, runs, ungrouped
+from distrep.ragged import grouped, ungrouped
 from distrep.settings import Recipe
 from distrep.store.store import Commit, DamagedError
 
 _CHECKPOINT_SECONDS = 10
-# The search of a part reads all the weights. Where its codes are far smaller than those, cores
-# only wait for the memory that they share, so partitions are held joined, up to this size.
-_JOINED_BYTES, _FEWEST_JOINED = 2**22, 8
 
 
 def latent_learner(
@@ -72,41 +71,63 @@ class HeldItems:
         labels: np.ndarray,
         space: WindowSpace,
     ) -> None:
-        norm_bytes = 4 * len(space.tables.boxes)
-        sizes = [part.nbytes + norm_bytes * len(part.rows) for part in parts]
-        joined = list(runs(sizes, max(len(parts) // _FEWEST_JOINED, 1), _JOINED_BYTES))
-        self._held = job.cluster.hold(
-            partial(_load, space), [parts[run] for run in joined], [sum(sizes[r]) for r in joined]
-        )
+        # Beside its codes, an item has a norm for each box, and in a pass a score for each class.
+        extra_bytes = 4 * (len(space.tables.boxes) + int(labels.max()) + 1)
+        sizes = [part.nbytes + extra_bytes * len(part.rows) for part in parts]
+        self._held = job.cluster.hold(partial(_load, space), parts, sizes)
         self.ahead = self._held.ahead
-        self._members = members = [np.concatenate(members[run]) for run in joined]
+        self._members = members
         self._labels = labels
         self._part = ungrouped([np.full(len(some), n) for n, some in enumerate(members)], members)
-        self._row = ungrouped([np.arange(len(some)) for some in members], members)
+        self._places: _Places | None = None
 
     def search(self, weights: Weights, window_count: int, imputed: np.ndarray) -> Found:
-        arguments = [(window_count, self._labels[some], imputed[some]) for some in self._members]
-        return Found(*self._in_item_order(_loss_augmented, arguments, weights))
+        def argument(items: np.ndarray) -> tuple:
+            return window_count, self._labels[items], imputed[items]
+
+        return Found(*self._in_item_order(_loss_augmented, argument, weights))
 
     def scores(self, weights: Weights) -> np.ndarray:
-        return self._in_item_order(_best_windows, [None] * len(self._members), weights)[0]
+        return self._in_item_order(_best_windows, lambda _: None, weights)[0]
 
     def box_rows(self, items: np.ndarray, boxes: np.ndarray) -> tuple[Codes, np.ndarray]:
-        numbers, places = grouped(self._part[items])
-        requests = zip(numbers, places, strict=True)
-        arguments = {number: (self._row[items[some]], boxes[some]) for number, some in requests}
-        found = self._held.map(_box_rows, arguments, None)
-        sums, scales = zip(*(found[number] for number in arguments), strict=True)
-        joined, back = Codes.join(sums), np.argsort(np.concatenate(places))
+        # Asked for part by part, the answers are usually in order, which spares a copy.
+        where, (parts, pairs) = self._where(), grouped(self._part[items])
+        arguments: dict[int, dict[int, tuple]] = defaultdict(dict)
+        for part, some in zip(parts, pairs, strict=True):
+            arguments[where.pack[part]][part] = where.row[items[some]], boxes[some]
+        found = ChainMap(*self._held.map(_box_rows, arguments, None).values())
+        sums, scales = zip(*(found[part] for part in parts), strict=True)
+        joined, back = Codes.join(sums), np.argsort(np.concatenate(pairs))
         in_order = (np.diff(back) == 1).all()
         return joined if in_order else joined.take(back), np.concatenate(scales)[back]
 
     def _in_item_order(
-        self, task: Callable[..., Sequence[np.ndarray]], arguments: list[Any], weights: Weights
+        self,
+        task: Callable[..., Sequence[np.ndarray]],
+        argument: Callable[[np.ndarray], Any],
+        weights: Weights,
     ) -> list[np.ndarray]:
-        found = self._held.map(task, dict(enumerate(arguments)), weights)
-        columns = zip(*(found[number] for number in range(len(arguments))), strict=True)
-        return [ungrouped(column, self._members) for column in columns]
+        members = self._where().members
+        found = self._held.map(task, dict(enumerate(map(argument, members))), weights)
+        columns = zip(*(found[number] for number in range(len(members))), strict=True)
+        return [ungrouped(column, members) for column in columns]
+
+    def _where(self) -> "_Places":
+        packs = self._held.packs()
+        if not self._places or self._places.packs != packs:
+            self._places = _Places(packs, self._members)
+        return self._places
+
+
+class _Places:
+    """Each part's pack, each pack's items, and each item's row there."""
+
+    def __init__(self, packs: Sequence[Pack], part_members: list[np.ndarray]) -> None:
+        self.packs = packs
+        self.pack = {part: number for number, pack in enumerate(packs) for part in pack}
+        self.members = [np.concatenate([part_members[part] for part in pack]) for pack in packs]
+        self.row = ungrouped([np.arange(len(some)) for some in self.members], self.members)
 
 
 def _load(space: WindowSpace, parts: list[CodedPart]) -> Searcher:
@@ -121,8 +142,8 @@ def _best_windows(searcher: Searcher, _: None, weights: Weights) -> Sequence[np.
     return searcher.best_windows(weights)
 
 
-def _box_rows(searcher: Searcher, arguments: tuple, _: None) -> tuple[Codes, np.ndarray]:
-    return searcher.box_rows(*arguments)
+def _box_rows(searcher: Searcher, requests: dict[int, tuple], _: None) -> dict[int, tuple]:
+    return {part: searcher.box_rows(*request) for part, request in requests.items()}
 
 
 class StoredCheckpoints:
