@@ -22,14 +22,14 @@ from numpy.typing import DTypeLike
 intrinsic: Any = extending.intrinsic
 
 LANES = 16  # in a vector that fills a cache line
-LINE_BYTES = 4 * LANES
+_LINE_BYTES = 4 * LANES
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> np.ndarray:
     """An array that starts on a cache line. A vector that straddles two costs twice as much."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    memory = np.zeros(size + LINE_BYTES, np.uint8)
-    start = -memory.ctypes.data % LINE_BYTES
+    memory = np.zeros(size + _LINE_BYTES, np.uint8)
+    start = -memory.ctypes.data % _LINE_BYTES
     return memory[start : start + size].view(dtype).reshape(shape)
 
 
@@ -97,17 +97,19 @@ def store(_: Any, array: Any, at: Any, vector: Any) -> Any:
     return types.void(array, types.intp, vector), emit
 
 
-@intrinsic
-def prefetch(_: Any, array: Any, at: Any) -> Any:
-    """Start to fetch the cache line of `array.flat[at]`. Past the array's end, it does no harm."""
+@intrinsic(prefer_literal=True)
+def prefetch(_: Any, lines: Any, array: Any, at: Any) -> Any:
+    """Start to fetch cache lines, from `array.flat[at]` on. Past the end, it does no harm."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        address = _address(context, builder, array, args[0], args[1], Vector(1))
+        first = _address(context, builder, array, args[1], args[2], Vector(LANES))
         for_reading, into_every_cache, as_data = map(cgutils.int32_t, (0, 3, 1))
         hints = for_reading, into_every_cache, as_data
-        call(builder, "llvm.prefetch.p0", ir.VoidType(), address, *hints)
+        for line in range(lines.literal_value):
+            address = builder.gep(first, [cgutils.int32_t(line)])
+            call(builder, "llvm.prefetch.p0", ir.VoidType(), address, *hints)
 
-    return types.void(array, types.intp), emit
+    return types.void(lines, array, types.intp), emit
 
 
 @intrinsic

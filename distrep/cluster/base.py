@@ -18,7 +18,7 @@ class Held(ABC):
 
     @abstractmethod
     def packs(self) -> Sequence[Pack]:
-        """Which parts are loaded together, in the passes that follow. New workers change that."""
+        """Which parts are loaded together. Ask before each pass: a change of workers changes it."""
 
     @abstractmethod
     def map(

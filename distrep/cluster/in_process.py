@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from distrep.cluster.base import RETRIES, Held
 from distrep.cluster.isolation import dismiss_idle
-from distrep.cluster.packs import HELD_SHARE, Load, Pack, Streamed, deal
+from distrep.cluster.packs import APART, HELD_SHARE, PACK_BYTES, Load, Pack, Streamed, deal
 from distrep.cluster.threads import one_blas_thread
 from distrep.errors import DistrepError
 
@@ -57,7 +57,8 @@ class InProcess:
 
     def hold(self, load: Load, parts: Sequence[Any], sizes: Sequence[int]) -> Held:
         fits = fits_here(sum(sizes), HELD_SHARE)
-        packs = [pack for share in deal(sizes, self._threads, fits) for pack in share]
+        shares = deal(sizes, self._threads, PACK_BYTES if fits else APART)
+        packs = [pack for share in shares for pack in share]
         contents = [[parts[number] for number in pack] for pack in packs]
         if fits:
             return _HeldHere(self, packs, dict(self.map(load, contents)))

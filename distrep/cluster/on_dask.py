@@ -15,18 +15,28 @@ from distributed import Client, Future, KilledWorker
 from distributed.client import FutureCancelledError
 
 from distrep.cluster.base import RETRIES, Held
-from distrep.cluster.packs import HELD_SHARE, Load, Pack, Streamed, deal
+from distrep.cluster.packs import (
+    APART,
+    HELD_SHARE,
+    PACK_BYTES,
+    Load,
+    Pack,
+    Streamed,
+    cut_evenly,
+    deal,
+)
 from distrep.cluster.threads import one_blas_thread
 from distrep.errors import DistrepError
-from distrep.ragged import runs
 
 logger = logging.getLogger(__name__)
 R = TypeVar("R")
 Workers = dict[str, dict[str, Any]]
 
 _POLL_SECONDS = 3
-# A running task pins its bundle, so this bounds the share of memory that Dask cannot spill.
-_BUNDLE_SHARE = 1 / 8
+# A running task pins its bundle, and a lost bundle is loaded again by one thread. So its size is
+# bounded, both as a share of a thread's memory and in bytes.
+_BUNDLE_SHARE, _BUNDLE_BYTES = 1 / 8, 2**29
+_PACK_SHARE = 1 / 32
 # Dask queues a group of more tasks than this for each thread, and gives them to whoever is free.
 _QUEUED_PAST = 2
 _SUBMITTED_AT_ONCE = 256
@@ -190,11 +200,13 @@ class HeldOnDask(Held):
         # Every thread gets an equal share, so the worker with the least for each decides.
         least = min((w["memory_limit"] or math.inf) / w["nthreads"] for w in workers.values())
         fits = sum(self._sizes) <= HELD_SHARE * least * len(threads)
+        pack_bytes = min(_PACK_SHARE * least, PACK_BYTES) if fits else APART
+        shares = deal(self._sizes, len(threads), pack_bytes)
         self._packs, self._bundles = [], []
-        for worker, share in zip(threads, deal(self._sizes, len(threads), fits), strict=True):
+        for worker, share in zip(threads, shares, strict=True):
             sizes = [sum(self._sizes[n] for n in pack) for pack in share]
-            for run in runs(sizes, len(share), _BUNDLE_SHARE * least):
-                self._add_bundle(share[run], worker, fits)
+            for packs in cut_evenly(share, sizes, min(_BUNDLE_SHARE * least, _BUNDLE_BYTES)):
+                self._add_bundle(packs, worker, fits)
 
     def _add_bundle(self, packs: list[Pack], worker: str, fits: bool) -> None:
         numbered = enumerate(packs, len(self._packs))

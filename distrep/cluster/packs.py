@@ -1,28 +1,31 @@
 """Dealing parts among threads, in packs that are loaded as one."""
 
+import math
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from distrep.ragged import runs
+T = TypeVar("T")
 
 # Parts are held only if they fill at most this share of the memory. If not, each pass loads them.
 HELD_SHARE = 0.4
-# A search reads all the weights once for each pack, so a pack should outweigh them. It is in
-# memory twice while its parts are joined.
-_PACK_BYTES = 2**25
+# A search reads all the weights once for each pack, so a pack should outweigh them. But loading or
+# searching one can take several times its bytes.
+PACK_BYTES = 2**25
+# Parts that are not held stay apart, so that a pass loads only those that it needs.
+APART = 1
 
 Pack = list[int]
 Load = Callable[[list[Any]], Any]
 
 
-def deal(sizes: Sequence[int], threads: int, held: bool) -> list[list[Pack]]:
-    """Each thread's share of the parts' numbers, with about the same bytes in every share.
+def deal(sizes: Sequence[int], threads: int, pack_bytes: float) -> list[list[Pack]]:
+    """Each thread's packs of the parts' numbers. Every thread gets about the same bytes.
 
-    Callers ask for runs of parts. So neighbours go to different threads, and a thread's own stay in
-    order. Parts that are not held stay apart, so that a pass loads only those that it needs.
+    Callers ask for runs of parts. Dealt one by one, each run is spread over the threads.
     """
     shares: list[list[int]] = [[] for _ in range(threads)]
     dealt = np.zeros(threads)
@@ -30,10 +33,18 @@ def deal(sizes: Sequence[int], threads: int, held: bool) -> list[list[Pack]]:
         lightest = dealt.argmin()
         shares[lightest].append(number)
         dealt[lightest] += size
-    most = len(sizes) if held else 1
-    return [
-        [own[run] for run in runs([sizes[n] for n in own], most, _PACK_BYTES)] for own in shares
-    ]
+    return [cut_evenly(share, [sizes[n] for n in share], pack_bytes) for share in shares]
+
+
+def cut_evenly(members: Sequence[T], sizes: Sequence[int], most_size: float) -> list[list[T]]:
+    """Runs of like size, so many that their mean is at most `most_size`, if members allow it."""
+    total, before = sum(sizes), 0
+    count = math.ceil(total / most_size)
+    runs = defaultdict(list)
+    for member, size in zip(members, sizes, strict=True):
+        runs[(before + size // 2) * count // total].append(member)
+        before += size
+    return list(runs.values())
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import numpy as np
 from distrep import simd
 from distrep.encoding.codes import Codes
 from distrep.jit import inlined, kernel
-from distrep.simd import LANES, LINE_BYTES
+from distrep.simd import LANES
 
 # The cache lines that a row of 128 narrow entries touches. The CPU foresees the rest of a long one.
 _ANCHOR_LINES, _VALUE_LINES = 5, 3
@@ -27,10 +27,8 @@ def span(codes: Codes, row: int) -> range:
 def prefetch_row(codes: Codes, row: int) -> None:
     """For rows that are read too far apart for the CPU to foresee them."""
     start = codes.offsets[min(row, len(codes.offsets) - 1)]
-    for line in range(_ANCHOR_LINES):
-        simd.prefetch(codes.anchors, start + line * LINE_BYTES // 2)
-    for line in range(_VALUE_LINES):
-        simd.prefetch(codes.values, start * codes.values.shape[1] + line * LINE_BYTES)
+    simd.prefetch(_ANCHOR_LINES, codes.anchors, start)
+    simd.prefetch(_VALUE_LINES, codes.values, start * codes.values.shape[1])
 
 
 @inlined

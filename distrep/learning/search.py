@@ -147,12 +147,12 @@ def _context_scores(
         ahead = stride * max(_ROWS_AHEAD // len(cells), 1)
         if len(own) < len(codes.anchors):  # All will be needed, and they come sooner in order.
             for at in range(0, len(own), LANES):
-                simd.prefetch(own, at)
+                simd.prefetch(1, own, at)
         for item in range(len(scales)):
             total = simd.full(LANES, 0)
             for cell in cells:
                 row = item * stride + cell
-                simd.prefetch(codes.offsets, row + 2 * ahead)
+                simd.prefetch(1, codes.offsets, row + 2 * ahead)
                 prefetch_row(codes, row + ahead)
                 total += dot_row_in_lanes(own, codes, row)
             total = tables.gains[region] * scales[item, box] * total

@@ -129,9 +129,9 @@ class _MeteredHeld(Held):
     ) -> dict[int, R]:
         began, self._unbooked = time.perf_counter() - self._unbooked, 0.0
         found = self._held.map(partial(_timed_over, task), arguments, shared)
-        stage = "train" if shared is None else SEARCH
-        parts = sum(len(self._packs[number]) for number in found)
-        self._meter.book(stage, began, list(found.values()), parts, held=True)
+        # A search takes every part. A fetch shares nothing, and has a request for each of its own.
+        stage, taken = ("train", arguments.values()) if shared is None else (SEARCH, self._packs)
+        self._meter.book(stage, began, list(found.values()), sum(map(len, taken)), held=True)
         return {number: timed.result for number, timed in found.items()}
 
     def ahead(self, steps: Iterator[R]) -> Iterator[R]:

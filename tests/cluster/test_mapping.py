@@ -161,6 +161,25 @@ def test_a_late_worker_gets_its_share():
         assert held.packs() == [[0, 2, 4, 6], [1, 3, 5, 7]]
 
 
+def test_a_pass_outlives_a_worker_that_leaves_after_the_deal():
+    with threads(threads_each=1, workers=2) as client:
+        held = on(client).hold(list, range(4), [1] * 4)
+        assert held.packs() == [[0, 2], [1, 3]]
+        client.cluster.scale(1)
+        while len(client.nthreads()) > 1:
+            time.sleep(0.01)
+        assert held.map(lambda pack, *_: pack, {0: None, 1: None}, 0) == {0: [0, 2], 1: [1, 3]}
+        assert one_pass(held, lambda pack, *_: pack, 0) == [[0, 1, 2, 3]]
+
+
+def test_a_small_worker_gets_smaller_packs_and_several_tasks():
+    with threads(threads_each=1, memory_limit=3200) as client:
+        held = on(client).hold(list, range(24), [50] * 24)
+        found = one_pass(held, lambda pack, *_: (pack, get_worker().get_current_task()), 0)
+    assert [pack for pack, _ in found] == [[n, n + 1] for n in range(0, 24, 2)]
+    assert list(Counter(task for _, task in found).values()) == [4, 4, 4]
+
+
 def test_with_no_workers_it_says_so_and_waits(caplog):
     with threads(workers=0) as client, caplog.at_level(logging.WARNING, "distrep"):
         client.cluster.adapt(minimum=0, maximum=1, interval="50ms")

@@ -8,7 +8,7 @@ from making_clusters import threads
 from making_sets import computed, make_set, run, without_split, write_item
 
 import distrep
-from distrep.cluster import packs
+from distrep.cluster import in_process
 
 
 def test_two_workers(small, tmp_path, client):
@@ -23,9 +23,11 @@ def test_a_users_own_threads(small, tmp_path, memory):
         assert client.submit(sum, [1, 2]).result() == 3
 
 
-@pytest.mark.parametrize("pack_bytes", [1, 2**30], ids=["apart", "joined"])
-def test_however_partitions_are_packed(small, tmp_path, monkeypatch, pack_bytes):
-    monkeypatch.setattr(packs, "_PACK_BYTES", pack_bytes)
+def test_however_partitions_are_packed(small, tmp_path, monkeypatch):
+    def backwards_in_threes(sizes, *_):
+        return [[list(range(first, len(sizes), 3))[::-1] for first in range(3)]]
+
+    monkeypatch.setattr(in_process, "deal", backwards_in_threes)
     assert run(small.manifest, tmp_path).model_digest == small.digest
 
 

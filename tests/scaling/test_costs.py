@@ -57,13 +57,13 @@ def test_calls_count_only_while_the_centre_stands_still(monkeypatch):
     held, working = meter.hold(sum, [0], [1]), threading.Event()
     assert held.packs() == [[0]]
 
-    def task(_, number, __):
-        assert number == 0 or working.wait(60)
+    def task(_, requests, __):
+        assert requests[0] == 0 or working.wait(60)
         clock[0] += 10
 
     def steps():
         for number in range(2):
-            found = held.map(task, {0: number}, None)
+            found = held.map(task, {0: {0: number}}, None)
             done[number].set()
             yield found
 
@@ -72,6 +72,15 @@ def test_calls_count_only_while_the_centre_stands_still(monkeypatch):
         assert done[1].wait(60)
     spent = meter.stages()["solve"]
     assert (spent.work, spent.waited, spent.centre) == (20, 10, 20)
+
+
+def test_a_call_counts_the_parts_that_it_takes_however_they_are_packed():
+    meter = Meter(InProcess(), Journal(stages={"train": Tally(30)}))
+    held = meter.hold(sum, range(5), [1] * 5)
+    assert len(held.packs()) == 1
+    held.map(lambda *_: None, {0: None}, "weights")
+    held.map(lambda *_: None, {0: {1: "boxes", 2: "boxes"}}, None)
+    assert {name: each.parts for name, each in meter.stages().items()} == {"search": 5, "solve": 2}
 
 
 def test_a_draw_takes_from_every_class_and_holds_a_quarter_out():

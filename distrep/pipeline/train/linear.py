@@ -1,7 +1,7 @@
 """Training the latent SVM: the workers hold the codes and search them, and the centre solves."""
 
 import time
-from collections import ChainMap, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -96,7 +96,8 @@ class HeldItems:
         arguments: dict[int, dict[int, tuple]] = defaultdict(dict)
         for part, some in zip(parts, pairs, strict=True):
             arguments[where.pack[part]][part] = where.row[items[some]], boxes[some]
-        found = ChainMap(*self._held.map(_box_rows, arguments, None).values())
+        answers = self._held.map(_box_rows, arguments, None).values()
+        found = {part: answer for some in answers for part, answer in some.items()}
         sums, scales = zip(*(found[part] for part in parts), strict=True)
         joined, back = Codes.join(sums), np.argsort(np.concatenate(pairs))
         in_order = (np.diff(back) == 1).all()
