@@ -13,8 +13,8 @@ from distrep.encoding.codes import Codes
 from distrep.jit import inlined, kernel
 from distrep.simd import LANES
 
-# The cache lines that a row of 128 narrow entries touches. The CPU foresees the rest of a long one.
-_ANCHOR_LINES, _VALUE_LINES = 5, 3
+# The cache lines that a row of 256 narrow entries touches. The CPU foresees the rest of a long one.
+_ANCHOR_LINES, _VALUE_LINES = 9, 5
 
 
 @inlined
