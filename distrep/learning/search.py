@@ -117,12 +117,13 @@ def _search(
     for block in range(len(blocks)):
         contexts = _context_scores(codes, scales, tables, blocks[block])
         for item in range(len(scales)):
+            scale, at = scales[item], block * LANES
+            _prefetch_all(scale)  # Windows read it out of order, which the CPU cannot foresee.
             for region in range(tables.context, regions):
                 weights, reach = blocks[block, region], tables.reaches[region]
                 _score_cells(codes, item * cells, weights, reach, sums[region])
                 _integrate(sums[region], tables.steps)
 
-            scale, at = scales[item], block * LANES
             context = simd.load(LANES, contexts, item * LANES)
             best, winners = simd.full(LANES, -np.inf), simd.full(LANES, 0)
             for window in range(window_count):
@@ -146,8 +147,7 @@ def _context_scores(
         cells = np.flatnonzero(tables.covers[box])
         ahead = stride * max(_ROWS_AHEAD // len(cells), 1)
         if len(own) < len(codes.anchors):  # All will be needed, and they come sooner in order.
-            for at in range(0, len(own), LANES):
-                simd.prefetch(1, own, at)
+            _prefetch_all(own)
         for item in range(len(scales)):
             total = simd.full(LANES, 0)
             for cell in cells:
@@ -177,6 +177,12 @@ def _integrate(table: np.ndarray, steps: np.ndarray) -> None:
     for step in range(len(steps)):
         target, source = steps[step, 0] * LANES, steps[step, 1] * LANES
         simd.store(table, target, simd.load(LANES, table, target) + simd.load(LANES, table, source))
+
+
+@inlined
+def _prefetch_all(values: np.ndarray) -> None:
+    for at in range(0, len(values), LANES):
+        simd.prefetch(1, values, at)
 
 
 @inlined
