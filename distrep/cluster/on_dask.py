@@ -33,10 +33,10 @@ R = TypeVar("R")
 Workers = dict[str, dict[str, Any]]
 
 _POLL_SECONDS = 3
-# A running task pins its bundle, and a lost bundle is loaded again by one thread. So its size is
-# bounded, both as a share of a thread's memory and in bytes.
-_BUNDLE_SHARE, _BUNDLE_BYTES = 1 / 8, 2**29
-_PACK_SHARE = 1 / 32
+# Of a thread's memory. Dask cannot spill a running task's bundle, nor what a pack's search takes.
+_BUNDLE_SHARE, _PACK_SHARE = 1 / 8, 1 / 32
+# A lost bundle is loaded again by one thread, while the others wait.
+_BUNDLE_BYTES = 2**29
 # Dask queues a group of more tasks than this for each thread, and gives them to whoever is free.
 _QUEUED_PAST = 2
 _SUBMITTED_AT_ONCE = 256

@@ -18,12 +18,12 @@ PACK_BYTES = 2**25
 # Parts that are not held stay apart, so that a pass loads only those that it needs.
 APART = 1
 
-Pack = list[int]
+Pack = list[int]  # the parts' numbers
 Load = Callable[[list[Any]], Any]
 
 
 def deal(sizes: Sequence[int], threads: int, pack_bytes: float) -> list[list[Pack]]:
-    """Each thread's packs of the parts' numbers. Every thread gets about the same bytes.
+    """The packs of each thread, with about the same bytes for every thread.
 
     Callers ask for runs of parts. Dealt one by one, each run is spread over the threads.
     """
@@ -37,7 +37,7 @@ def deal(sizes: Sequence[int], threads: int, pack_bytes: float) -> list[list[Pac
 
 
 def cut_evenly(members: Sequence[T], sizes: Sequence[int], most_size: float) -> list[list[T]]:
-    """Runs of like size, so many that their mean is at most `most_size`, if members allow it."""
+    """The fewest even runs whose mean size is within `most_size`. A member is never divided."""
     total, before = sum(sizes), 0
     count = math.ceil(total / most_size)
     runs = defaultdict(list)
